@@ -1,0 +1,268 @@
+"""The engines, as data."""
+
+from typing import Any
+
+from samplers.engines.profile import Engine, Refusal
+from samplers.parameters import EVERYTHING, Settings
+from samplers.preset import Preset
+
+RUN = "Run against the engine"
+READ = "Read from its source, not run"
+NO_DYNATEMP = frozenset({"dynatemp_range", "dynatemp_exponent"})
+LLAMA_DEFAULTS = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
+TORCH_VARIANTS = {
+    "top_k": "top_k:with_ties",
+    "top_p": "cumulative:top_p_from_the_tail",
+    "typ_p": "typical:typical_with_ties",
+}
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+def _groups(text: str) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(group.split("+")) for group in text.split())
+
+
+def _outside(key: str, low: float, high: float, message: str, fix: Any) -> Refusal:
+    return Refusal(key, lambda given: not low <= given[key] <= high, message, {key: fix})
+
+
+def _no_negative(key: str, engine: str, fix: int, advice: str) -> Refusal:
+    return _outside(key, 0, EVERYTHING, f"{engine} rejects {key} −1; {advice}.", fix)
+
+
+def _llama_adjustments(given: Settings) -> Settings:
+    changes: dict[str, Any] = {"dry_base": 1.75} if given["dry_base"] < 1 else {}
+    return changes | ({"dynatemp_range": 0.0} if given["mirostat"] else {})
+
+
+def _zero_target_is_off(given: Settings) -> dict[str, Any]:
+    return {"adaptive_target": -1.0} if given["adaptive_target"] == 0 else {}
+
+
+def _kobold_adjustments(given: Settings) -> Settings:
+    changes = _zero_target_is_off(given) | ({"dynatemp_range": 0.0} if given["mirostat"] else {})
+    if given["adaptive_target"] > 0:
+        changes["adaptive_decay"] = max(given["adaptive_decay"], 0.01)
+        if given["min_p"] <= 0 and given["top_p"] >= 1:
+            changes["min_p"] = 0.002
+    return changes
+
+
+_LLAMA_CHAIN = "penalties dry top_n_sigma top_k typ_p top_p min_p xtc temperature"
+LLAMA_CPP = Engine(
+    name="llama.cpp",
+    version="as in llama-cpp-python 0.3.38",
+    evidence=RUN,
+    seeds_carry=True,
+    ties="Top-k keeps exactly k; top-p keeps the shortest prefix that reaches p.",
+    order=_names(f"logit_bias {_LLAMA_CHAIN}"),
+    movable=_groups(_LLAMA_CHAIN),
+    opt_in=("adaptive_p",),
+    mirostat_chain=_names("logit_bias temperature mirostat"),
+    defaults=LLAMA_DEFAULTS,
+    extra_keys=frozenset({"min_keep"}),
+    quirks={"obeys_suppress_list": True},
+    adjust=_llama_adjustments,
+    refusals=(
+        _no_negative("repeat_last_n", "Current llama.cpp", 4096, "give a number of tokens, such as the context size"),
+        _no_negative("dry_penalty_last_n", "Current llama.cpp", 4096, "give a number of tokens instead"),
+    ),
+    notes="A request outranks the command line, which outranks the GGUF's own metadata and then these defaults.",
+)
+
+_IK_CHAIN = "dry top_k tfs_z typ_p top_p min_p xtc top_n_sigma temperature"
+IK_LLAMA_CPP = Engine(
+    name="ik_llama.cpp",
+    version="8337e4cd3",
+    evidence=READ,
+    seeds_carry=False,
+    ties=LLAMA_CPP.ties,
+    order=_names(f"logit_bias penalties {_IK_CHAIN} adaptive_p"),
+    movable=_groups(_IK_CHAIN),
+    opt_in=("adaptive_p",),
+    mirostat_chain=_names("logit_bias penalties temperature mirostat"),
+    greedy_chain=_names("logit_bias penalties"),
+    defaults=LLAMA_DEFAULTS | {"xtc_threshold": 1.0, "dry_penalty_last_n": -1},
+    extra_keys=frozenset({"min_keep", "adaptive_tail", "adaptive_updt_w_cur"}),
+    stage_aliases={"typical_p": "typ_p", "tfs": "tfs_z"},
+    variants={
+        "top_k": "top_k:exactly_or_min_keep",
+        "top_n_sigma": "sigma:removing_from_zero",
+        "adaptive_p": "adaptive:FullVocabularyAdaptiveP",
+    },
+    quirks={"spares_newline": True},
+    penalty_windows={-1: EVERYTHING},
+    dry_windows={-1: EVERYTHING},
+    adjust=_llama_adjustments,
+    notes="Newlines are not penalised. By its source, the server's penalties may see only the last token. "
+    "The tail threshold is fixed in each build: 30 now, 16.6 and 11.5 before.",
+)
+
+LLAMA_CPP_PYTHON = Engine(
+    name="llama-cpp-python",
+    version="0.3.38",
+    evidence=RUN,
+    seeds_carry=True,
+    ties=LLAMA_CPP.ties,
+    order=_names("logit_bias penalties top_k typ_p top_p min_p temperature"),
+    mirostat_chain=_names("logit_bias penalties mirostat"),
+    greedy_chain=_names("logit_bias penalties"),
+    defaults=LLAMA_DEFAULTS,
+    missing_keys=NO_DYNATEMP | {"ignore_eos"},
+    quirks={"repetition_sees_prompt": False, "counts_see_prompt": False},
+    notes="Penalties do not see the prompt; their window is Llama's last_n_tokens_size. Chat defaults to 0.2.",
+)
+
+TRANSFORMERS = Engine(
+    name="transformers",
+    version="5.27.1",
+    evidence=RUN,
+    seeds_carry=False,
+    ties="Top-k keeps every token tied with the k-th; top-p drops from the least likely up.",
+    order=_names("logit_bias penalties no_repeat_ngram temperature top_h top_k top_p min_p typ_p epsilon eta"),
+    greedy_chain=_names("logit_bias penalties no_repeat_ngram"),
+    defaults={"top_k": 50},
+    extra_keys=frozenset({"do_sample"}),
+    missing_keys=NO_DYNATEMP | {"presence_penalty", "frequency_penalty", "repeat_last_n", "ignore_eos"},
+    variants=TORCH_VARIANTS,
+    refusals=(
+        _no_negative("top_k", "transformers", 0, "0 turns it off"),
+        Refusal(
+            "temperature",
+            lambda given: given["temperature"] == 0 and given["do_sample"],
+            "transformers rejects temperature 0 while sampling; turn do_sample off instead.",
+            {"temperature": 1.0, "do_sample": False},
+        ),
+    ),
+    notes="A generation_config.json without do_sample is greedy.",
+)
+
+_VLLM_REFUSALS = (
+    _outside("top_p", 1e-30, 1, "vLLM rejects top_p 0.", 0.01),
+    _outside("presence_penalty", -2, 2, "vLLM rejects a presence_penalty outside ±2.", 2.0),
+    _outside("frequency_penalty", -2, 2, "vLLM rejects a frequency_penalty outside ±2.", 2.0),
+)
+VLLM = Engine(
+    name="vllm",
+    version="0.36.0",
+    evidence=READ,
+    seeds_carry=False,
+    ties="Top-k keeps exactly k, lowest id first; top-p drops from the least likely up.",
+    order=_names("logit_bias penalties temperature min_p top_k top_p"),
+    greedy_chain=_names("logit_bias penalties"),
+    defaults={},
+    missing_keys=NO_DYNATEMP | {"repeat_last_n", "ignore_eos"},
+    variants=TORCH_VARIANTS | {"top_k": "top_k:exactly_lowest_ids"},
+    quirks={"counts_see_prompt": False, "bias_limit": 100},
+    adjust=lambda given: {"temperature": 0.01} if 0 < given["temperature"] < 0.01 else {},
+    refusals=(_outside("temperature", 0, 2, "vLLM rejects a temperature above 2.", 2.0), *_VLLM_REFUSALS),
+    notes="For omitted keys, the server prefers the model's generation_config.json.",
+)
+
+VLLM_2023 = Engine(
+    name="vllm-2023",
+    version="before it aligned with transformers",
+    evidence="Follows a description and its three worked cases, not run",
+    seeds_carry=False,
+    ties="A descending stable sort: top-k keeps exactly k, and the lowest id wins ties.",
+    order=_names("penalties temperature top_p top_k"),
+    greedy_chain=("penalties",),
+    defaults={},
+    missing_keys=NO_DYNATEMP | {"repeat_penalty", "repeat_last_n"},
+    variants={"top_k": "top_k:exactly_lowest_ids", "top_p": "cumulative:top_p_past_the_mark"},
+    quirks={"counts_see_prompt": False},
+    refusals=_VLLM_REFUSALS,
+)
+
+OLLAMA = Engine(
+    name="ollama",
+    version="fb3076099, on GGUF models",
+    evidence=READ,
+    seeds_carry=True,
+    ties=LLAMA_CPP.ties,
+    order=_names("penalties top_k typ_p top_p min_p temperature"),
+    defaults={"temperature": 0.8, "top_k": 40, "top_p": 0.9},
+    missing_keys=NO_DYNATEMP,
+    penalty_windows={-1: EVERYTHING},
+    notes="It runs llama-server. Its /v1 API sets an omitted temperature and top_p to 1, over the Modelfile.",
+)
+
+_KOBOLD_CHAIN = "penalties top_k top_a tfs_z typ_p top_p+min_p temperature+smoothing+top_n_sigma"
+KOBOLDCPP = Engine(
+    name="koboldcpp",
+    version="1.115.1, in the esobold fork",
+    evidence=READ,
+    seeds_carry=False,
+    ties=LLAMA_CPP.ties,
+    order=_names(f"logit_bias dry top_3000 {_KOBOLD_CHAIN.replace('+', ' ')} xtc adaptive_p"),
+    movable=_groups(_KOBOLD_CHAIN),
+    mirostat_chain=_names("logit_bias dry top_3000 penalties temperature smoothing mirostat"),
+    defaults={"temperature": 0.7, "top_k": 100, "top_p": 0.9, "xtc_threshold": 0.2, "repeat_last_n": 320}
+    | {"dry_penalty_last_n": 320, "dry_sequence_breakers": ()},
+    extra_keys=frozenset({"rep_pen_slope"}),
+    missing_keys=frozenset({"frequency_penalty"}),
+    variants={
+        "top_n_sigma": "sigma:removing",
+        "temperature": "temperature:scale_or_keep_one",
+        "xtc": "xtc:SinkingXtc",
+        "adaptive_p": "adaptive:RawAdaptiveP",
+    },
+    penalty_windows={0: 1, -1: 1},
+    dry_windows={0: EVERYTHING, -1: EVERYTHING},
+    adjust=_kobold_adjustments,
+    notes="It always cuts to 3,000 tokens first. Mirostat's state outlives a request there, and starts afresh here.",
+)
+
+_TEXTGEN_CHAIN = (
+    "penalties presence frequency dry top_n_sigma temperature dynatemp smoothing top_k top_p typ_p epsilon eta "
+    "tfs_z top_a min_p adaptive_p mirostat xtc no_repeat_ngram"
+)
+TEXTGEN = Engine(
+    name="textgen",
+    version="4.7.3, transformers loader",
+    evidence=READ,
+    seeds_carry=False,
+    ties=TRANSFORMERS.ties,
+    order=_names(f"logit_bias {_TEXTGEN_CHAIN}"),
+    movable=_groups(_TEXTGEN_CHAIN),
+    unlisted="first",
+    # Without sampling, transformers leaves its own stages out; textgen's still run.
+    greedy_chain=_names(
+        "logit_bias penalties presence frequency dry top_n_sigma dynatemp smoothing tfs_z top_a adaptive_p mirostat "
+        "xtc no_repeat_ngram"
+    ),
+    defaults={"repeat_last_n": 1024},
+    extra_keys=frozenset({"do_sample", "dynatemp_prescale"}),
+    missing_keys=frozenset({"dry_penalty_last_n"}),
+    stage_of_key={"presence_penalty": "presence", "frequency_penalty": "frequency"}
+    | {"dynatemp_range": "dynatemp", "dynatemp_exponent": "dynatemp", "dynatemp_prescale": "dynatemp"},
+    variants=TORCH_VARIANTS
+    | {
+        "penalties": "penalties:Repetition",
+        "dry": "dry:SingleTokenDry",
+        "top_n_sigma": "sigma:counting_cut_as_zero",
+        "temperature": "temperature:before_dynamic",
+        "dynatemp": "temperature:dynamic_over_live",
+        "tfs_z": "cumulative:tail_free_padded",
+        "xtc": "xtc:SparingXtc",
+    },
+    penalty_windows={0: EVERYTHING},
+    adjust=lambda given: _zero_target_is_off(given) | ({"mirostat": 0} if given["mirostat"] == 1 else {}),
+    refusals=(
+        _no_negative("top_k", "textgen", 0, "0 turns it off"),
+        _no_negative("repeat_last_n", "textgen", 0, "0 means the whole context"),
+    ),
+    notes="DRY shares the penalty window. With its llama.cpp loader, use the llama.cpp profile.",
+)
+
+ENGINES = {
+    engine.name: engine
+    for engine in (LLAMA_CPP, IK_LLAMA_CPP, LLAMA_CPP_PYTHON, TRANSFORMERS, VLLM, VLLM_2023, OLLAMA, KOBOLDCPP, TEXTGEN)
+}
+
+
+def engine_of(preset: Preset) -> Engine:
+    return ENGINES[preset.engine]

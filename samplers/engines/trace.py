@@ -1,0 +1,90 @@
+"""What each stage did to one row. Every chart and number is a view of this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from samplers.data import Floats, Ints
+from samplers.engines.chain import Link
+from samplers.stages.candidates import Candidates
+from samplers.stages.state import State
+
+
+class Outcome(NamedTuple):
+    """One way the chain's coins can fall."""
+
+    chance: float
+    flow: list[Candidates]  # The row, then each stage's output.
+    coins: tuple[bool, ...] = ()
+
+
+def advance(outcomes: Sequence[Outcome], link: Link, state: State) -> list[Outcome]:
+    """The outcomes after one more stage. A stage with a coin splits each in two."""
+    following = []
+    for chance, flow, coins in outcomes:
+        if link.chance is None:
+            following.append(Outcome(chance, [*flow, link.apply(flow[-1], state)], coins))
+        elif len(flow[-1]) < 2:
+            following.append(Outcome(chance, [*flow, flow[-1]], coins))
+        else:
+            if link.chance < 1:
+                following.append(Outcome(chance * (1 - link.chance), [*flow, flow[-1]], (*coins, False)))
+            following.append(Outcome(chance * link.chance, [*flow, link.apply(flow[-1], state)], (*coins, True)))
+    return following
+
+
+class Distribution(NamedTuple):
+    """The tokens that can be drawn, and their probabilities."""
+
+    ids: Ints
+    p: Floats
+
+    def of(self, tokens: Ints) -> Floats:
+        at = Candidates(self.ids, self.p).locate(tokens.astype(np.int32))
+        return np.where(at >= 0, self.p[at], 0.0)
+
+    def likeliest(self, count: int | None = None) -> "Distribution":
+        if count is None:
+            return Distribution(*(values[np.argsort(-self.p, kind="stable")] for values in self))
+        order = Candidates(self.ids, self.p.astype(np.float32)).ranking(count)
+        return Distribution(self.ids[order], self.p[order])
+
+    def distance(self, other: "Distribution") -> float:
+        """Total variation: the share of draws that would have to change."""
+        return max(0.0, float(1 - np.minimum(self.p, other.of(self.ids)).sum()))
+
+
+def mixture(outcomes: Sequence[Outcome]) -> Distribution:
+    ids, p = outcomes[0].flow[-1].ids, outcomes[0].flow[-1].probabilities()
+    if len(outcomes) > 1:
+        ids, places = np.unique(np.concatenate([outcome.flow[-1].ids for outcome in outcomes]), return_inverse=True)
+        p = np.bincount(places, np.concatenate([o.chance * o.flow[-1].probabilities() for o in outcomes]))
+    return Distribution(ids, p) if p.all() else Distribution(ids[p > 0], p[p > 0])
+
+
+@dataclass(frozen=True)
+class Trace:
+    stages: tuple[str, ...]
+    outcomes: list[Outcome]
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        """The final distribution, averaged over any coin."""
+        return mixture(self.outcomes)
+
+    def cut_by(self, tokens: Ints) -> list[str | None]:
+        """The stage that cut each token, or None for a token that can still be drawn."""
+        flow = self.outcomes[0].flow
+        causes: list[str | None] = [None] * len(tokens)
+        lost = self.distribution.of(tokens) == 0
+        for stage, after in zip(self.stages, flow[1:], strict=True):
+            at = after.locate(tokens)
+            # A logit this far down has a probability of exactly zero.
+            gone = lost & ((at < 0) | (after.logits[at] < after.best_logit - 700))
+            for index in np.flatnonzero(gone):
+                causes[index] = stage
+            lost &= ~gone
+        return causes

@@ -1,0 +1,258 @@
+"""Compiled loops under the stages.
+
+Sums run left to right in float32, as llama.cpp's do: their rounding decides where top-p and top-n-sigma cut.
+Scans test a whole block at once, which compiles to vector instructions, and look inside only on a hit.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from samplers.data import Floats, Ints
+from samplers.stages.instructions import fused_multiply_add, trailing_zeros
+
+F32 = np.float32
+BLOCK = 64
+kernel = njit(cache=True, error_model="numpy")
+inlined = njit(cache=True, error_model="numpy", inline="always")
+
+
+@kernel
+def peak(logits: Floats) -> float:
+    """The largest logit, or NaN if there is one. Compared as integers, whose maximum vectorises."""
+    bits = logits.view(np.int32)
+    high, low = np.int32(-(2**31)), np.int32(0)
+    for i in range(len(bits)):
+        key = np.int32(bits[i] ^ np.int32(np.int32(bits[i] >> 31) & 0x7FFFFFFF))
+        high, low = max(high, key), min(low, key)
+    if low < -0x7F800001:  # Below −infinity lie the NaNs with their sign bit set.
+        return math.nan
+    return np.int32(high ^ ((high >> 31) & 0x7FFFFFFF)).view(F32)
+
+
+@inlined
+def _hits(logits: Floats, start: int, floor: F32) -> int:
+    """A bit for each logit of the block at `start` that reaches `floor`."""
+    bits = np.uint64(0)
+    if start + BLOCK <= len(logits):
+        for j in range(BLOCK):
+            bits |= np.uint64(logits[np.uint64(start + j)] >= floor) << np.uint64(j)
+    else:
+        for j in range(len(logits) - start):
+            bits |= np.uint64(logits[start + j] >= floor) << np.uint64(j)
+    return bits  # type: ignore[return-value]
+
+
+@kernel
+def indices_at_least(logits: Floats, floor: F32) -> Ints:
+    found = np.empty(len(logits), np.int32)
+    count = 0
+    for start in range(0, len(logits), BLOCK):
+        bits = _hits(logits, start, floor)
+        while bits:
+            found[count] = start + trailing_zeros(bits)
+            count += 1
+            bits &= bits - np.uint64(1)
+    return found[:count].copy()
+
+
+@inlined
+def _sift(values: Floats, ids: Ints, hole: int, size: int, value: F32, token: int) -> None:
+    """Sink the hole to a leaf of the min-heap, then raise `value` from there."""
+    top = hole
+    while 2 * hole + 1 < size:
+        child = min(2 * hole + 2, size - 1)
+        child -= values[child] > values[2 * hole + 1]
+        values[hole], ids[hole] = values[child], ids[child]
+        hole = child
+    while hole > top and values[(hole - 1) >> 1] > value:
+        parent = (hole - 1) >> 1
+        values[hole], ids[hole] = values[parent], ids[parent]
+        hole = parent
+    values[hole], ids[hole] = value, token
+
+
+@kernel
+def heap_top(ids: Ints, logits: Floats, k: int) -> tuple[Ints, Floats]:
+    """The k best, best first. A heap selection, so ties fall as they do in llama.cpp's partial sort."""
+    values, tokens = logits[:k].copy(), ids[:k].copy()
+    for parent in range(k // 2 - 1, -1, -1):
+        _sift(values, tokens, parent, k, values[parent], tokens[parent])
+    for start in range(k, len(logits), BLOCK):
+        bits = _hits(logits, start, values[0])
+        while bits:
+            i = start + trailing_zeros(bits)
+            if logits[i] > values[0]:
+                _sift(values, tokens, 0, k, logits[i], ids[i])
+            bits &= bits - np.uint64(1)
+    for size in range(k - 1, 0, -1):
+        value, token = values[size], tokens[size]
+        values[size], tokens[size] = values[0], tokens[0]
+        _sift(values, tokens, 0, size, value, token)
+    return tokens, values
+
+
+@kernel
+def lane_maxima(logits: Floats, lanes: int) -> Floats:
+    """The best of every `lanes`-th logit. The k-th best of these is a floor under the k best logits."""
+    best = logits[:lanes].copy()
+    for start in range(lanes, len(logits) - lanes + 1, lanes):
+        block = logits[start : start + lanes]
+        for j in range(lanes):
+            best[j] = block[j] if block[j] > best[j] else best[j]
+    return best
+
+
+@kernel
+def sort_keys(logits: Floats, indices: Ints) -> Ints:
+    """Integers that sort by falling logit, then rising index, with the index in their low half."""
+    bits = logits.view(np.int32)
+    keys = np.empty(len(indices), np.int64)
+    for i in range(len(indices)):
+        value = np.int64(bits[indices[i]])
+        keys[i] = (~(value ^ ((value >> 31) & 0x7FFFFFFF)) << 32) | indices[i]
+    return keys
+
+
+@kernel
+def exp_total(logits: Floats, best: F32) -> F32:
+    """The float32 sum of exp(logit − best). Terms too small to change the running sum are never computed."""
+    total, floor, doubled = F32(0), F32(-math.inf), F32(0)
+    for start in range(0, len(logits), BLOCK):
+        bits = _hits(logits, start, floor)
+        while bits:
+            total += math.exp(logits[start + trailing_zeros(bits)] - best)
+            bits &= bits - np.uint64(1)
+        if total > doubled:
+            power = math.frexp(total)[1]
+            floor, doubled = F32(best + (power - 25) * math.log(2) - 0.01), F32(2.0**power)
+    return total
+
+
+@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+def vector_exp_sum(logits: Floats, best: F32, tail: F32) -> float:
+    """The same sum in any order, cut at `tail` ≤ 80, with an exponential that vectorises (good to 1e-6)."""
+    total = 0.0
+    for start in range(0, len(logits), 2048):  # Short float32 sums lose little.
+        block, subtotal = logits[start : start + 2048], F32(0)
+        for i in range(len(block)):
+            gap = block[i] - best
+            power = (gap if gap > -tail else -tail) * F32(1.442695041)
+            whole = np.floor(power + F32(0.5))
+            x = (power - whole) * F32(0.6931471806)
+            series = F32(1 / 24) + x * (F32(1 / 120) + x * F32(1 / 720))
+            series = F32(1) + x * (F32(1) + x * (F32(1 / 2) + x * (F32(1 / 6) + x * series)))
+            two_to_whole = np.int32(np.int32(whole + F32(127)) << 23).view(F32)
+            subtotal += series * two_to_whole if gap >= -tail else F32(0)
+        total += subtotal
+    return total
+
+
+@kernel
+def softmax(logits: Floats) -> Floats:
+    best, total = F32(peak(logits)), F32(0)
+    probabilities = np.empty_like(logits)
+    for i in range(len(logits)):
+        probabilities[i] = math.exp(logits[i] - best)
+        total += probabilities[i]
+    for i in range(len(logits)):
+        probabilities[i] /= total
+    return probabilities
+
+
+@kernel
+def nucleus_size(ranked: Floats, unranked: Floats, p: float, total: float) -> tuple[int, float]:
+    """How many of the ranked logits reach mass p, or 0 if all fall short; and the total, to pass back in."""
+    total32 = F32(total) if total else exp_total(unranked, ranked[0])
+    mass = F32(0)
+    for i in range(len(ranked)):
+        mass += F32(math.exp(ranked[i] - ranked[0])) / total32
+        if mass >= F32(p):
+            return i + 1, float(total32)
+    return 0, float(total32)
+
+
+@kernel
+def ranked_count_at_least(ranked: Floats, offset: float) -> int:
+    floor = ranked[0] + F32(offset)
+    count = 1
+    while count < len(ranked) and ranked[count] >= floor:
+        count += 1
+    return count
+
+
+@kernel
+def entropy(probabilities: Floats) -> float:
+    total = F32(0)
+    for p in probabilities:
+        if p > 0:
+            total -= p * F32(math.log(p))
+    return float(total)
+
+
+@kernel
+def deviation(logits: Floats) -> float:
+    """The population deviation of the unmasked logits, rounded at each step as llama.cpp rounds it."""
+    total, count = F32(0), 0
+    for logit in logits:
+        if logit != -math.inf:
+            total += logit
+            count += 1
+    mean, squares = total / F32(count), F32(0)
+    for logit in logits:
+        if logit != -math.inf:
+            squares = fused_multiply_add(logit - mean, logit - mean, squares)
+    return math.sqrt(squares / F32(count))
+
+
+@kernel
+def pick(ids: Ints, logits: Floats, u: float) -> int:
+    """The token at which the running sum of probabilities reaches u, or −1 if no logit is finite."""
+    best = F32(peak(logits))
+    if not math.isfinite(best):
+        return -1
+    sums = np.empty(len(logits))
+    total = 0.0
+    for i in range(len(logits)):
+        total += math.exp(logits[i] - best)
+        sums[i] = total
+    i = 0
+    while sums[i] < total * u or sums[i] == 0:
+        i += 1
+    return ids[i]
+
+
+@kernel
+def locate(ids: Ints, tokens: Ints) -> Ints:
+    """Where each token stands among `ids`, or −1."""
+    found = np.empty(len(tokens), np.int32)
+    table = np.empty(0, np.int32)
+    for i, token in enumerate(tokens):
+        if token < len(ids) and ids[token] == token:
+            found[i] = token
+            continue
+        if not len(table):
+            table = np.full(tokens.max() + 1, -1, np.int32)
+            for position, candidate in enumerate(ids):
+                if candidate < len(table):
+                    table[candidate] = position
+        found[i] = table[token]
+    return found
+
+
+@kernel
+def suffix_matches(history: Ints) -> Ints:
+    """For each token, how many tokens before it equal the end of the history (the Z-algorithm, backwards)."""
+    backwards = history[::-1]
+    size = len(history)
+    lengths = np.zeros(size + 1, np.int32)
+    left = right = 0
+    for k in range(1, size):
+        n = min(right - k, lengths[k - left]) if k < right else 0
+        while k + n < size and backwards[n] == backwards[k + n]:
+            n += 1
+        lengths[k] = n
+        if k + n > right:
+            left, right = k, k + n
+    return lengths[:0:-1].copy()
