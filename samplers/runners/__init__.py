@@ -1,0 +1,49 @@
+"""Rerolls from a model, a server or a dump, as one stream of progress."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from threading import Lock
+
+from samplers.preset import Preset
+from samplers.runners import local
+from samplers.runners.reroll import Reroll, Task, Writer
+from samplers.sources.base import Context, Source
+from samplers.sources.prompt import Prompt
+
+_finished_lock = Lock()
+
+
+class Run:
+    """Iterating does the work a step at a time; stop iterating to stop. `rerolls` grow as it goes."""
+
+    def __init__(self, source: Source, tasks: Sequence[Task]) -> None:
+        self.source = source
+        with _finished_lock:
+            known = {task: source.finished[task] for task in tasks if task in source.finished}
+        self._writers = {task: Writer(source, task) for task in dict.fromkeys(tasks) if task not in known}
+        self.rerolls: list[Reroll] = [known.get(task) or self._writers[task].reroll for task in tasks]
+
+    def __iter__(self) -> Iterator[float]:
+        """Yields the share done."""
+        writers = list(self._writers.values())
+        total = sum(writer.limit for writer in writers)
+        try:
+            for _ in local.write(self.source, writers):
+                yield sum(writer.limit if writer.reroll.finish else len(writer.reply) for writer in writers) / total
+        finally:
+            with _finished_lock:
+                self.source.finished.update({w.task: w.reroll for w in writers if w.reroll.finish})
+
+    def complete(self) -> list[Reroll]:
+        for _ in self:
+            pass
+        return self.rerolls
+
+
+def tasks_for(context: Context, prompt: Prompt, presets: Iterable[Preset], seeds: Sequence[int]) -> list[Task]:
+    """Seed by seed, so that a stopped run has whole rows."""
+    presets = list(presets)
+    return [Task(context, preset, seed, prompt.max_tokens, prompt.stop) for seed in seeds for preset in presets]
+
+
+def generate(source: Source, prompt: Prompt, presets: Iterable[Preset], seeds: Sequence[int]) -> Run:
+    return Run(source, tasks_for(source.encode(prompt), prompt, presets, seeds))

@@ -1,0 +1,40 @@
+"""Logits and token texts from GGUF models, dumps and servers."""
+
+from pathlib import Path
+
+from samplers.errors import LabError
+from samplers.home import APP_FOLDER, typed_path
+from samplers.sources.base import Progress, Source, SourceSpec, no_progress
+from samplers.sources.gguf_header import is_gguf
+
+SAMPLES = {
+    "story": "A story opening",
+    "fact": "A fact",
+    "prose": "Mid-sentence prose",
+    "code": "Python code",
+    "chat": "A long chat",
+    "empty": "An empty context",
+}
+
+
+def sample_path(name: str) -> Path:
+    return APP_FOLDER / "sample_logits" / f"{name}.npz"
+
+
+def open_source(spec: SourceSpec | str, progress: Progress = no_progress, api_key: str = "") -> Source:
+    """Open a GGUF, a dump, a bundled sample by name, or a server by URL."""
+    spec = SourceSpec(spec) if isinstance(spec, str) else spec
+    if spec.is_server:
+        from samplers.sources.servers import connect
+
+        return connect(spec, api_key)
+    path = sample_path(spec.location) if spec.location in SAMPLES else typed_path(spec.location)
+    if not path.exists():
+        raise LabError(f"There is no file {path}. Give a GGUF, a dump, a URL or a sample: {', '.join(SAMPLES)}.")
+    if path.suffix.lower() == ".gguf" or is_gguf(path):
+        from samplers.sources.model import Model
+
+        return Model(path, spec, progress)
+    from samplers.sources.dumps import open_dump
+
+    return open_dump(path, spec)

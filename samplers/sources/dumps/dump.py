@@ -1,0 +1,106 @@
+"""Recorded rows, as a source."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from samplers.data import Ints, Row, Tokens, Vocabulary
+from samplers.errors import LabError
+from samplers.sources.base import Context, Source, SourceSpec, fingerprint
+from samplers.sources.prompt import Prompt
+
+STRETCH = 256  # Draws run over this many rows at most, so that any row of a huge dump is near a start.
+MAX_VOCABULARY = 1 << 21
+
+
+class Passage(NamedTuple):
+    """A run of rows that follow one another in one text."""
+
+    start: int
+    end: int
+    prompt: Tokens = ()
+    prompt_text: str = ""  # For formats that have the prompt's text but not its tokens.
+
+
+@dataclass
+class Recording:
+    """What a format's reader found. Rows are read on demand."""
+
+    kind: str
+    count: int
+    read_row: Callable[[int], Row]
+    tokens: Sequence[int] | Ints | None = None  # The token that followed each row.
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    vocabulary_size: int | None = None  # Known when rows are whole.
+    passage_at: Callable[[int], Passage] | None = None
+    about: dict[str, Any] = field(default_factory=dict)
+
+
+def checked_size(size: int) -> int:
+    if not 1 <= size <= MAX_VOCABULARY:
+        raise LabError(f"A row of {size:,} logits is no vocabulary: the limit is {MAX_VOCABULARY:,}.")
+    return size
+
+
+class Dump(Source):
+    writes = False
+    width = 32
+
+    def __init__(self, path: Path, spec: SourceSpec, recording: Recording) -> None:
+        super().__init__()
+        if not recording.count:
+            raise LabError(f"{path.name} holds no rows of logits.")
+        self.path, self.spec, self.recording = path, spec, recording
+        self.name = str(recording.about.get("title", path.name))
+        self.vocabulary, self.count = recording.vocabulary, recording.count
+        opening = recording.about.get("opening_position")
+        self.opening_position = opening if isinstance(opening, int) and 0 <= opening < self.count else 0
+        self.row_at(self.opening_position)
+
+    def row_at(self, position: int) -> Row:
+        self._check(position)
+        if (row := self.rows.get(position)) is not None:
+            return row
+        try:
+            return self.rows.put(position, self.recording.read_row(position))
+        except LabError as error:
+            raise LabError(f"Row {position} of {self.path.name}: {error}") from error
+
+    def _check(self, position: int) -> None:
+        if not 0 <= position < self.count:
+            raise LabError(f"position must be between 0 and {self.count - 1} in this dump, not {position}.")
+
+    def _passage(self, position: int) -> Passage:
+        return self.recording.passage_at(position) if self.recording.passage_at else Passage(0, self.count)
+
+    def history(self, position: int) -> Tokens:
+        """The tokens before a row, as far as they were recorded."""
+        self._check(position)
+        passage, tokens = self._passage(position), self.recording.tokens
+        return passage.prompt + (() if tokens is None else tuple(map(int, tokens[passage.start : position])))
+
+    def encode(self, prompt: Prompt, position: int = 0) -> Context:
+        self._check(position)
+        start = position - (position - self._passage(position).start) % STRETCH
+        return Context(self.history(start), start)
+
+    def room(self, context: Context) -> int:
+        return min(STRETCH, self._passage(context.start).end - context.start)
+
+    def cached(self, context: Context, reply: Tokens) -> Row:
+        return self.row_at(context.start + len(reply))
+
+    def recorded(self, context: Context, index: int) -> int | None:
+        return None if self.recording.tokens is None else int(self.recording.tokens[context.start + index])
+
+    def lead_in(self, context: Context) -> str:
+        return self._passage(context.start).prompt_text + super().lead_in(context)
+
+    def identity(self) -> dict[str, Any]:
+        return {"name": self.name, "fingerprint": fingerprint(self.path)}
+
+    def describe(self) -> str:
+        model = self.recording.about.get("model")
+        rows = f"{self.count:,} recorded {'row' if self.count == 1 else 'rows'}"
+        return f"{rows} from {model}" if model else f"{rows} ({self.recording.kind})"

@@ -1,0 +1,95 @@
+"""Rows that list their tokens by text, as responses and tables do."""
+
+import math
+from collections.abc import Iterable, Sequence
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+
+from samplers.data import Row, Vocabulary
+from samplers.errors import LabError
+from samplers.sources.dumps.dump import MAX_VOCABULARY, Passage, Recording
+
+PLACEHOLDER = -9998.0  # vLLM and OpenAI write −9999, and llama-server the lowest float, for "no value".
+
+
+class Listed(NamedTuple):
+    id: int | None
+    piece: bytes | None
+    value: float  # A log-probability, unless the reader says that it is a logit.
+
+
+class Step(NamedTuple):
+    chosen: Listed | None
+    alternatives: list[Listed]
+
+
+def log_of(probability: float) -> float:
+    if not 0 <= probability <= 1.0001:
+        raise LabError(f"A probability must be between 0 and 1, not {probability}.")
+    return math.log(probability) if probability else -math.inf
+
+
+class GrowingVocabulary(Vocabulary):
+    """Learns tokens as they are listed. Those that come without an id are numbered in order of appearance."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ids = {}
+        self.invented = False
+        self._lock = Lock()
+
+    @property
+    def newline(self) -> int | None:  # type: ignore[override]
+        return self.ids.get(b"\n")
+
+    def learn(self, token: int | None, piece: bytes | None) -> int:
+        with self._lock:
+            if token is None:
+                self.invented = True
+                token = self.ids.get(piece or b"", len(self.pieces))
+            if not isinstance(token, int) or not 0 <= token < MAX_VOCABULARY:
+                raise LabError(f"{token!r:.40} is not a token id.")
+            if piece is not None:
+                self.pieces[token] = piece
+                self.ids.setdefault(piece, token)
+            return token
+
+    def values(self, step: Step) -> dict[int, float]:
+        """Each listed token's value. Tokens that share a text and have no id count as one."""
+        values: dict[int, float] = {}
+        for listed in step.alternatives:
+            if not listed.value <= PLACEHOLDER:
+                token = self.learn(listed.id, listed.piece)
+                values[token] = float(np.logaddexp(values[token], listed.value)) if token in values else listed.value
+        if step.chosen and step.chosen.value > PLACEHOLDER:
+            values.setdefault(self.learn(step.chosen.id, step.chosen.piece), step.chosen.value)
+        return values
+
+    def row(self, step: Step) -> Row:
+        values = self.values(step)
+        if not values:
+            raise LabError("A position lists no token with a usable probability.")
+        return Row.from_log_probabilities(list(values), list(values.values()))
+
+
+def listed_recording(
+    kind: str, passages: Iterable[tuple[str, Sequence[Step]]], logits: bool = False, model: str = ""
+) -> Recording:
+    """`passages` holds each text's prompt, if known, and its steps."""
+    vocabulary, rows, tokens, passage_of = GrowingVocabulary(), [], [], []
+    for prompt, steps in passages:
+        passage_of += [Passage(len(rows), len(rows) + len(steps), prompt_text=prompt)] * len(steps)
+        for step in steps:
+            if logits:
+                ids, values = np.array(sorted(vocabulary.values(step).items())).reshape(-1, 2).T
+                whole = len(ids) and ids[-1] == len(ids) - 1
+                rows.append(Row(values.astype(np.float32), None if whole else ids.astype(np.int32)))
+            else:
+                rows.append(vocabulary.row(step))
+            if step.chosen:
+                tokens.append(vocabulary.learn(step.chosen.id, step.chosen.piece))
+    recorded = tokens if len(tokens) == len(rows) else None
+    about = {"model": model} if model else {}
+    return Recording(kind, len(rows), rows.__getitem__, recorded, vocabulary, None, passage_of.__getitem__, about)

@@ -1,0 +1,93 @@
+"""Responses with log-probabilities, from llama-server, OpenAI, vLLM and Ollama; and llm-sampling's JSON."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from samplers.errors import LabError
+from samplers.sources.dumps.dump import Recording
+from samplers.sources.dumps.listings import Listed, Step, listed_recording, log_of
+from samplers.texts import json_documents
+
+NO_ALTERNATIVES = (
+    "The response has no alternatives for its tokens, so there is no distribution to tune. "
+    "Ask again with logprobs and top_logprobs (n_probs on llama-server)."
+)
+
+
+def owns(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[")) or re.search(r"^\s*data: ?\{", text[:4096], re.MULTILINE) is not None
+
+
+def _named(text: str, value: float | None, token: int | None = None, data: list[int] | None = None) -> Listed:
+    value = -math.inf if value is None else float(value)
+    if by_id := re.fullmatch(r"token_id:(\d+)", text):
+        return Listed(int(by_id[1]), bytes(data) if data and bytes(data) != text.encode() else None, value)
+    return Listed(token, bytes(map(int, data)) if data else text.encode(errors="replace"), value)
+
+
+def _entry(entry: dict[str, Any]) -> Listed:
+    return _named(entry["token"], entry["logprob"], entry.get("id"), entry.get("bytes"))
+
+
+def _step(entry: dict[str, Any]) -> Step:
+    if "top_probs" in entry:
+        raise LabError("These are post_sampling_probs: the samplers have already cut them. Ask again without it.")
+    if "probs" in entry:
+        alternatives = [_named(rival["tok_str"], log_of(rival["prob"])) for rival in entry["probs"]]
+        return Step(_named(entry["content"], None), alternatives)
+    if "token" in entry:
+        return Step(_entry(entry), [_entry(rival) for rival in entry.get("top_logprobs") or ()])
+    by_id = [_named(rival.get("decoded_token") or "", rival["logprob"], int(token)) for token, rival in entry.items()]
+    return Step(by_id[0], by_id)  # vLLM's maps list the actual token first.
+
+
+def steps_of(part: dict[str, Any]) -> list[Step]:
+    """The steps in one choice, or in one response that has no choices."""
+    found = part.get("completion_probabilities") or part.get("logprobs") or []
+    if isinstance(found, dict) and "tokens" in found:
+        columns = zip(found["tokens"], found["token_logprobs"], found.get("top_logprobs") or [{}] * len(found["tokens"]), strict=True)
+        return [
+            Step(_named(text, value), [_named(*rival) for rival in rivals.items()])
+            for text, value, rivals in columns
+            if rivals is not None  # An echoed prompt's first token has no distribution.
+        ]
+    entries = found.get("content") or [] if isinstance(found, dict) else found
+    return [_step(entry) for entry in entries if entry]
+
+
+def _passages(documents: list[Any]) -> Iterator[tuple[str, list[Step]]]:
+    """Chunks of a stream join up by their choice's index, until one says that it is the last."""
+    unfinished: dict[Any, tuple[str, list[Step]]] = {}
+    for document in documents:
+        if "error" in document:
+            error = document["error"]
+            raise LabError(f"This is an error response: {str(error.get('message') if isinstance(error, dict) else error)[:200]}")
+        for part in document.get("choices", document.get("outputs", [document])):
+            key = (document.get("id"), part.get("index", 0))
+            prompt = document.get("prompt")
+            steps = unfinished.setdefault(key, (prompt if isinstance(prompt, str) else "", []))[1]
+            steps += steps_of({"logprobs": part.get("prompt_logprobs")}) + steps_of(part)
+            if part.get("finish_reason") or part.get("stop") is True or part.get("done"):
+                yield unfinished.pop(key)
+    yield from unfinished.values()
+
+
+def read(text: str) -> Recording:
+    documents = json_documents(text)
+    if len(documents) == 1 and isinstance(documents[0], list):
+        documents = documents[0]
+    if documents and isinstance(documents[0], list):
+        return listed_recording(
+            "llm-sampling",
+            ((str(prompt), [Step(None, [_named(token, log_of(p)) for token, p in row.items()])]) for prompt, row in documents),
+        )
+    if not all(isinstance(document, dict) for document in documents):
+        raise LabError("This JSON is not a saved response: it should hold objects.")
+    passages = list(_passages(documents))
+    if not any(steps for _, steps in passages):
+        raise LabError("This JSON holds no log-probabilities. Save a response that was asked for them.")
+    if not any(len(step.alternatives) > 1 for _, steps in passages for step in steps):
+        raise LabError(NO_ALTERNATIVES)
+    return listed_recording("saved response", passages, model=str(documents[0].get("model") or ""))

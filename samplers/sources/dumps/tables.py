@@ -1,0 +1,76 @@
+"""CSV and TSV tables of tokens with logits, log-probabilities or probabilities."""
+
+import csv
+import io
+import math
+import re
+from itertools import islice
+
+from samplers.errors import LabError, blaming
+from samplers.sources.dumps.dump import Recording
+from samplers.sources.dumps.listings import Listed, Step, listed_recording, log_of
+
+HEADINGS = {
+    "position": ("position", "pos", "step", "row"),
+    "id": ("id", "tokenid"),
+    "token": ("token", "tokens", "text", "tokentext", "tokenstr", "piece", "word"),
+    "logit": ("logit", "logits"),
+    "logprob": ("logprob", "logprobs", "logprobability", "logprobabilities", "logp"),
+    "probability": ("prob", "probs", "probability", "probabilities", "p"),
+}
+VALUES = ("logit", "logprob", "probability")
+TITLE_ROWS = 30
+
+
+def _find_header(text: str) -> tuple[str, int, dict[str, int]]:
+    """The separator, the header's record number, and where each known column is."""
+    for delimiter in ",\t;|":
+        for number, cells in enumerate(islice(csv.reader(io.StringIO(text[:50_000], newline=""), delimiter=delimiter), TITLE_ROWS)):
+            names = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
+            columns = {column: names.index(name) for column, known in HEADINGS.items() for name in known if name in names}
+            if columns.keys() & {"id", "token"} and columns.keys() & set(VALUES):
+                return delimiter, number, columns | {"width": len(cells)}
+    raise LabError(
+        "This is not a GGUF or a logit dump in a known format. "
+        "A table needs a header with token or id, and logit, logprob or probability."
+    )
+
+
+def _number(cell: str) -> float:
+    cell = cell.strip().replace(",", ".").replace("−", "-")
+    value = float(cell.removesuffix("%")) / (100 if cell.endswith("%") else 1)
+    if math.isnan(value):
+        raise ValueError(f"{cell} is not a number")
+    return value
+
+
+def _whole(cell: str) -> int:
+    with blaming(f"{cell.strip()[:20]!r} must be a whole number", ValueError):
+        return int(cell.strip().removesuffix(".0"))
+
+
+def read(text: str) -> Recording:
+    with blaming("This table cannot be read", csv.Error):
+        delimiter, header, columns = _find_header(text)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        records = [(reader.line_num, cells) for cells in reader]
+    kind = next(name for name in VALUES if name in columns)
+    positions: dict[int, list[Listed]] = {}
+    for line, cells in records[header + 1 :]:
+        if not "".join(cells).strip() or cells == records[header][1]:
+            continue
+        try:
+            if "".join(cells[columns["width"] :]).strip() or len(cells) <= max(columns[name] for name in columns if name != "width"):
+                raise ValueError(f"it has {len(cells)} cells, and the header has {columns['width']}")
+            value = _number(cells[columns[kind]])
+            token = _whole(cells[columns["id"]]) if "id" in columns else None
+            piece = cells[columns["token"]].encode() if "token" in columns else None
+            position = _whole(cells[columns["position"]]) if "position" in columns else 0
+            positions.setdefault(position, []).append(Listed(token, piece, log_of(value) if kind == "probability" else value))
+        except ValueError as error:
+            raise LabError(f"Line {line} of the table: {str(error).rstrip('.')}.") from error
+    for listed in positions.values():
+        if "id" in columns and len({entry.id for entry in listed}) < len(listed):
+            raise LabError("The table lists a token id twice at one position. Several rows need a position column.")
+    steps = [Step(None, listed) for _, listed in sorted(positions.items())]
+    return listed_recording(f"table of {kind} values", [("", steps)], logits=kind == "logit")

@@ -1,0 +1,54 @@
+"""Token texts from a GGUF or a tokenizer.json, for dumps that have only ids."""
+
+import json
+import re
+from pathlib import Path
+
+from samplers.data import Vocabulary
+from samplers.errors import LabError, blaming
+from samplers.sources.dumps.dump import Recording
+from samplers.sources.gguf_header import is_gguf
+from samplers.sources.model import gguf_vocabulary
+from samplers.texts import MEGABYTE, decoded, read_limited
+
+MAX_PADDING = 1024  # Models round their output up past the tokenizer's last id.
+
+
+def _tokenizer_vocabulary(path: Path) -> Vocabulary:
+    from gguf.vocab import bytes_to_unicode
+    from tokenizers import Tokenizer
+
+    text = decoded(read_limited(path, 128 * MEGABYTE))
+    with blaming(f"{path.name} is neither a GGUF nor a tokenizer.json", Exception):
+        tokenizer = Tokenizer.from_str(text)
+    byte_level = "ByteLevel" in json.dumps(json.loads(text).get("decoder"))
+    byte_of = {character: byte for byte, character in bytes_to_unicode().items()}
+    added = tokenizer.get_added_tokens_decoder()
+
+    def piece(token: int) -> bytes:
+        # Decoding one token at a time would lose the bytes of split characters, and leading spaces.
+        name = tokenizer.id_to_token(token) or ""
+        if token in added:
+            return name.encode()
+        if byte_level:
+            return bytes(byte_of.get(character, ord("?")) for character in name)
+        return bytes.fromhex(name[3:5]) if re.fullmatch("<0x[0-9A-F]{2}>", name) else name.replace("▁", " ").encode()
+
+    return Vocabulary(
+        map(piece, range(tokenizer.get_vocab_size())),
+        tokenizer=lambda text: tokenizer.encode(text, add_special_tokens=False).ids,
+    )
+
+
+def attach_vocabulary(recording: Recording, path: Path) -> None:
+    if getattr(recording.vocabulary, "invented", False):
+        raise LabError("This dump has token texts but no ids, so a vocabulary file cannot apply to it.")
+    vocabulary = gguf_vocabulary(path) if is_gguf(path) else _tokenizer_vocabulary(path)
+    size = recording.vocabulary_size
+    if size is None:
+        highest = max(int(recording.read_row(position).ids[-1]) for position in range(recording.count))
+        if highest >= len(vocabulary) + MAX_PADDING:
+            raise LabError(f"The vocabulary does not match: {path.name} has {len(vocabulary):,} tokens, and the dump uses id {highest:,}.")
+    elif not 0 <= size - len(vocabulary) <= MAX_PADDING:
+        raise LabError(f"The vocabulary does not match: {path.name} has {len(vocabulary):,} tokens, and the dump's rows have {size:,}.")
+    recording.vocabulary = vocabulary

@@ -1,0 +1,47 @@
+"""Answers requests on standard input until it closes, so the process ends with the app however that ends."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from samplers.errors import explain
+from samplers.sources.worker.wire import receive, send
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever native code prints must not land among the replies.
+    with suppress(psutil.AccessDenied):
+        # The model takes every core; the sliders and the browser come first.
+        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10))
+
+    from samplers.sources.worker.llama import Llama
+    from samplers.sources.worker.slots import Slots
+
+    methods: dict[str, Any] = {}
+
+    def load(path: str, settings: dict[str, int] | None) -> dict[str, Any]:
+        llama = Llama(path, settings, lambda share: send(replies, ("progress", share)))
+        methods.update(tokenize=llama.tokenize, encode=llama.encode)
+        if settings is not None:
+            methods["advance"] = Slots(llama).advance
+        return llama.facts()
+
+    methods["load"] = load
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            method, *arguments = receive(sys.stdin.buffer)
+            try:
+                reply = ("result", methods[method](*arguments))
+            except Exception as error:
+                reply = ("error", explain(error))
+            send(replies, reply)
+    os._exit(0)
+
+
+main()

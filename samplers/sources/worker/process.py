@@ -1,0 +1,61 @@
+"""The app's end of a model's process."""
+
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from samplers.errors import LabError
+from samplers.sources.worker.wire import receive, send
+
+_IMPORT_ROOT = Path(__file__).parents[3]
+
+
+def _end(process: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:
+    process.kill()
+    with suppress(OSError):
+        process.communicate()
+    log.close()
+
+
+class WorkerProcess:
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        # Not multiprocessing, which would run the Streamlit script again.
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "samplers.sources.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            cwd=_IMPORT_ROOT,
+            pipesize=1 << 20,
+        )
+        self.stop = weakref.finalize(self, _end, self.process, self._log)
+
+    def call(self, *request: Any, progress: Callable[[float], None] = lambda _: None) -> Any:
+        assert self.process.stdin and self.process.stdout
+        try:
+            send(self.process.stdin, request)
+            while (reply := receive(self.process.stdout))[0] == "progress":
+                progress(reply[1])
+        except (EOFError, BrokenPipeError):
+            raise self._crash() from None
+        except BaseException:
+            self.stop()  # Its reply is still to come, and would be taken for the next request's.
+            raise
+        if reply[0] == "error":
+            raise LabError(reply[1])
+        return reply[1]
+
+    def _crash(self) -> LabError:
+        code = self.process.wait()
+        self._log.seek(0)
+        lines = [line for line in self._log.read().decode(errors="replace").splitlines() if line.strip()]
+        self.stop()
+        cause = "was killed, perhaps for lack of memory" if code == -9 else f"crashed with code {code}"
+        last_words = next((line for line in lines if "GGML_ASSERT" in line), lines[-1] if lines else "")
+        return LabError(f"The model's process {cause}. It restarts when you try again. {last_words[:200]}".strip())
