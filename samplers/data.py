@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from samplers.errors import LabError
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
+Floats = NDArray[Any]
+Ints = NDArray[Any]
 Tokens = tuple[int, ...]
 
 UNSEEN = 1 << 22  # Ids from here up stand in for the tokens that a partial row does not list.
@@ -45,6 +45,10 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.pieces)
+
+    @property
+    def has_texts(self) -> bool:
+        return bool(self.pieces)
 
     def piece(self, token: int) -> bytes:
         known = self.pieces.get(token)
@@ -100,7 +104,9 @@ class Row:
             raise LabError(NOT_NUMBERS)
 
     @classmethod
-    def from_log_probabilities(cls, ids: Sequence[int] | Ints, values: Sequence[float] | Floats, floored: int = 0) -> "Row":
+    def from_log_probabilities(
+        cls, ids: Sequence[int] | Ints, values: Sequence[float] | Floats, floored: int = 0
+    ) -> "Row":
         order = np.argsort(ids)
         logits = np.asarray(values, np.float32)[order]
         seen = float(np.exp(logits, dtype=np.float64).sum())
@@ -154,4 +160,6 @@ class Row:
         fewest = math.floor(math.exp(min(log_mass - least, math.log(1 << 18)))) + 1
         count = fewest if thick else max(fewest, THIN_TAIL)
         tail = np.full(count, min(log_mass - math.log(count), least - 1e-4), np.float32)
-        return np.concatenate([self.ids, UNSEEN + np.arange(count, dtype=np.int32)]), np.concatenate([self.logits, tail])
+        return np.concatenate([self.ids, UNSEEN + np.arange(count, dtype=np.int32)]), np.concatenate(
+            [self.logits, tail]
+        )

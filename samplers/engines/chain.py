@@ -36,9 +36,15 @@ def _link(name: str, address: str, available: dict[str, Any]) -> Link:
     arguments = tuple(available.get(parameter.name, parameter.default) for parameter in wanted)
     identity = (address, arguments)
     if inspect.isclass(implementation):
-        stage = implementation(*arguments)
+        stage: Any = implementation(*arguments)
         return Link(name, stage, stage.chance, stage, identity)
     return Link(name, lambda candidates, _: implementation(candidates, *arguments), None, None, identity)
+
+
+def picker_of(chain: tuple[Link, ...]) -> Stage | None:
+    """Adaptive-p or mirostat, if the chain ends in one."""
+    stage = chain[-1].stage if chain else None
+    return stage if stage is not None and stage.picks else None
 
 
 def refuse_if_engine_would(preset: Preset) -> None:

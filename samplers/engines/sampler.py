@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samplers.data import NOT_NUMBERS, UNSEEN, Floats, Row, Vocabulary, all_ids
-from samplers.engines.chain import Link, build_chain, refuse_if_engine_would
+from samplers.engines.chain import Link, build_chain, picker_of, refuse_if_engine_would
 from samplers.engines.trace import Outcome, Trace, advance
 from samplers.errors import LabError, blaming
 from samplers.preset import Preset
@@ -73,9 +73,12 @@ class Sampler:
 
     def trace(self, logits: Any) -> Trace:
         """What every stage does to these logits, for each way the coins can fall. Changes no state."""
-        outcomes = [Outcome(1.0, [candidates_of(logits)])]
-        chain = self.chain(len(outcomes[0].flow[0]))
-        for link in chain:
+        return self.trace_from([candidates_of(logits)])
+
+    def trace_from(self, flow: list[Candidates]) -> Trace:
+        """The same, given the row and the outputs of the first stages."""
+        outcomes, chain = [Outcome(1.0, flow)], self.chain(len(flow[0]))
+        for link in chain[len(flow) - 1 :]:
             outcomes = advance(outcomes, link, self.state)
         return Trace(tuple(link.name for link in chain), outcomes)
 
@@ -93,18 +96,20 @@ class Sampler:
 
         With `force`, the state becomes what it would be had the draw landed on that token.
         """
-        candidates, state = candidates_of(logits), self.state
-        flow = [candidates]
+        return self.draw_from([candidates_of(logits)], force)
+
+    def draw_from(self, flow: list[Candidates], force: int | None = None) -> Draw:
+        """The same, given the row and the outputs of the first stages. Extends `flow`."""
+        candidates, state, chain = flow[-1], self.state, self.chain(len(flow[0].ids))
         coins: tuple[bool, ...] = ()
-        stage = None
-        for _, apply, chance, stage, _ in self.chain(len(candidates.ids)):  # noqa: B007
+        for _, apply, chance, _, _ in chain[len(flow) - 1 :]:
             if chance is None:
                 candidates = apply(candidates, state)
             elif len(candidates.ids) > 1:
                 coins += (state.coin(chance),)
                 candidates = apply(candidates, state) if coins[-1] else candidates
             flow.append(candidates)
-        picker = stage if stage is not None and stage.picks else None
+        picker = picker_of(chain)
         u = None if picker and len(candidates.ids) == 1 else state.uniform()
         token = kernels.pick(candidates.ids, candidates.logits, u or 0.0) if force is None else force
         if token < 0:
@@ -121,11 +126,23 @@ class Sampler:
 
     def sample(self, logits: Any) -> int:
         """Draw a token id, and record it."""
-        token = self.draw(logits).token
+        token = self.draw_from([candidates_of(logits)]).token
         self.state.history.append(token)
         return token
 
     def clone(self) -> "Sampler":
         twin = Sampler.__new__(Sampler)
         twin.__dict__ = self.__dict__ | {"state": self.state.copy()}
+        return twin
+
+    def with_preset(self, preset: Preset) -> "Sampler":
+        """A clone that goes on from the same state under other settings."""
+        twin = self.clone()
+        twin.preset, twin._built = preset, (0, ())
+        return twin
+
+    def branch(self, flow: list[Candidates], token: int) -> "Sampler":
+        """A clone that has drawn `token` at the end of one of a trace's flows."""
+        twin = self.clone()
+        twin.accept(twin.draw_from(list(flow), token).token)
         return twin

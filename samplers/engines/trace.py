@@ -48,8 +48,9 @@ class Distribution(NamedTuple):
 
     def likeliest(self, count: int | None = None) -> "Distribution":
         if count is None:
-            return Distribution(*(values[np.argsort(-self.p, kind="stable")] for values in self))
-        order = Candidates(self.ids, self.p.astype(np.float32)).ranking(count)
+            order = np.argsort(-self.p, kind="stable")
+        else:
+            order = Candidates(self.ids, self.p.astype(np.float32)).ranking(count)
         return Distribution(self.ids[order], self.p[order])
 
     def distance(self, other: "Distribution") -> float:

@@ -60,10 +60,12 @@ class AdaptiveP(Stage):
         return float(flow[-2].probabilities32()[at]) if at >= 0 else None
 
     def learn(self, flow: Sequence[Candidates], token: int, state: State) -> None:
-        if self.target >= 0 and (fed := self.feedback(flow, token)) is not None:
+        fed = self.feedback(flow, token) if self.target >= 0 else None
+        if fed is not None:
             weighted_sum, weight = state.memory.get("adaptive_p", self.start)
             decay = float(self.decay)
             state.memory["adaptive_p"] = (F32(fed + decay * float(weighted_sum)), F32(1 + decay * float(weight)))
+        state.memory["adaptive_p_fed"] = (F32(fed or 0),)  # For charts.
 
 
 class FullVocabularyAdaptiveP(AdaptiveP):

@@ -21,11 +21,14 @@ class LogitBias(Stage):
     ) -> None:
         pairs = []
         for target, bias in logit_bias:
-            if isinstance(target, str) and not len(vocabulary):
+            if isinstance(target, str) and not vocabulary.has_texts:
                 raise LabError(f"logit_bias names the text {target!r}, which needs a vocabulary; give a token id.")
             tokens = vocabulary.tokenize(target) if isinstance(target, str) else (target,)
             pairs += [(token, max(-bias_limit, min(bias, bias_limit))) for token in tokens if 0 <= token < UNSEEN]
-        banned = [*(vocabulary.end_tokens if ignore_eos else ()), *(vocabulary.suppressed if obeys_suppress_list else ())]
+        banned = [
+            *(vocabulary.end_tokens if ignore_eos else ()),
+            *(vocabulary.suppressed if obeys_suppress_list else ()),
+        ]
         pairs += [(token, -math.inf) for token in banned]
         self.idle = not pairs
         self.tokens = np.array([token for token, _ in pairs], np.int32)

@@ -77,7 +77,8 @@ class Candidates:
             return self.head(k)
         k = min(k, len(self.ids))
         if k <= HEAP_LIMIT:
-            return Candidates(*kernels.heap_top(self.ids, self.logits, k), True)
+            ids, logits = kernels.heap_top(self.ids, self.logits, k)
+            return Candidates(ids, logits, True)
         return self.take(self.ranking(k), ranked=True)
 
     def sorted(self) -> "Candidates":

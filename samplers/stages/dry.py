@@ -1,6 +1,7 @@
 """DRY, "don't repeat yourself": penalise the token that would extend a repeat, the more the longer it is."""
 
 import math
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -17,8 +18,8 @@ LOG_FLOAT_MAX = 88.7228391
 
 
 @lru_cache(maxsize=4)
-def _overlapping_breakers(vocabulary: Vocabulary, texts: tuple[str, ...]) -> Breakers:
-    """Every token that holds a breaker, or ends in the start of one."""
+def _overlapping_breakers(vocabulary: Vocabulary, texts: tuple[str, ...], _size: int) -> Breakers:
+    """Every token that holds a breaker, or ends in the start of one. A server's vocabulary grows: hence the size."""
     breakers: Breakers = {}
     for breaker in list(dict.fromkeys(text.encode()[:MAX_BREAKER_BYTES] for text in texts if text))[:MAX_BREAKERS]:
         tails = {
@@ -26,7 +27,7 @@ def _overlapping_breakers(vocabulary: Vocabulary, texts: tuple[str, ...]) -> Bre
             for cut in range(1, len(breaker))
         }
         starts = tuple(tails)
-        for token, piece in vocabulary.pieces.items():
+        for token, piece in list(vocabulary.pieces.items()):
             if breaker in piece:
                 breakers.setdefault(token, set()).add(())
             elif starts and piece.endswith(starts):
@@ -49,13 +50,15 @@ class Dry(Stage):
         self.multiplier, self.base = float(F32(dry_multiplier)), float(F32(dry_base))
         self.allowed, self.window = dry_allowed_length, dry_window
         self.idle = dry_window == 0 or dry_base < 1
-        if any(dry_sequence_breakers) and not len(vocabulary) and not self.idle:
+        if any(dry_sequence_breakers) and not vocabulary.has_texts and not self.idle:
             raise LabError("DRY needs token texts to find its breakers: give a vocabulary, or no breakers.")
-        self.breakers = {} if self.idle else self.find_breakers(vocabulary, dry_sequence_breakers)
+        self.vocabulary, self.texts = vocabulary, dry_sequence_breakers
+        self.breakers: Breakers = {}
+        self.known_tokens = -1
         self.max_exponent = int(LOG_FLOAT_MAX / math.log(self.base)) if self.base > 1.000001 else 0
 
     def find_breakers(self, vocabulary: Vocabulary, texts: tuple[str, ...]) -> Breakers:
-        return _overlapping_breakers(vocabulary, texts)
+        return _overlapping_breakers(vocabulary, texts, len(vocabulary))
 
     def _since_breaker(self, recent: np.ndarray) -> int:
         for back in range(len(recent) if self.breakers else 0):
@@ -67,6 +70,8 @@ class Dry(Stage):
         return len(recent)
 
     def __call__(self, candidates: Candidates, state: State) -> Candidates:
+        if self.known_tokens != len(self.vocabulary):
+            self.breakers, self.known_tokens = self.find_breakers(self.vocabulary, self.texts), len(self.vocabulary)
         recent = state.recent(self.window)
         limit = min(self._since_breaker(recent), self.longest_match)
         if len(recent) <= self.allowed or limit < self.allowed:
@@ -91,4 +96,8 @@ class SingleTokenDry(Dry):
     longest_match = 50
 
     def find_breakers(self, vocabulary: Vocabulary, texts: tuple[str, ...]) -> Breakers:
-        return {vocabulary.tokenize(f"a{text}")[-1]: {()} for text in texts if text}
+        breakers: Breakers = {}
+        for text in filter(None, texts):
+            with suppress(LabError):  # A dump that lists few tokens may have none for it.
+                breakers[vocabulary.ids.get(text.encode()) or vocabulary.tokenize(f"a{text}")[-1]] = {()}
+        return breakers

@@ -5,6 +5,7 @@ Scans test a whole block at once, which compiles to vector instructions, and loo
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -14,8 +15,8 @@ from samplers.stages.instructions import fused_multiply_add, trailing_zeros
 
 F32 = np.float32
 BLOCK = 64
-kernel = njit(cache=True, error_model="numpy")
-inlined = njit(cache=True, error_model="numpy", inline="always")
+kernel: Any = njit(cache=True, error_model="numpy")
+inlined: Any = njit(cache=True, error_model="numpy", inline="always")
 
 
 @kernel
@@ -28,7 +29,7 @@ def peak(logits: Floats) -> float:
         high, low = max(high, key), min(low, key)
     if low < -0x7F800001:  # Below −infinity lie the NaNs with their sign bit set.
         return math.nan
-    return np.int32(high ^ ((high >> 31) & 0x7FFFFFFF)).view(F32)
+    return float(np.int32(high ^ ((high >> 31) & 0x7FFFFFFF)).view(F32))
 
 
 @inlined
@@ -164,7 +165,7 @@ def softmax(logits: Floats) -> Floats:
 @kernel
 def nucleus_size(ranked: Floats, unranked: Floats, p: float, total: float) -> tuple[int, float]:
     """How many of the ranked logits reach mass p, or 0 if all fall short; and the total, to pass back in."""
-    total32 = F32(total) if total else exp_total(unranked, ranked[0])
+    total32: F32 = F32(total) if total else exp_total(unranked, ranked[0])
     mass = F32(0)
     for i in range(len(ranked)):
         mass += F32(math.exp(ranked[i] - ranked[0])) / total32

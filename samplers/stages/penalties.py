@@ -25,7 +25,7 @@ class Penalties(Stage):
         self.repeat, self.presence, self.frequency = F32(repeat_penalty), F32(presence_penalty), F32(frequency_penalty)
         self.older_repeat = F32(1 + (repeat_penalty - 1) * rep_pen_slope) if repeat_penalty > 1 else self.repeat
         self.repetition_sees_prompt, self.counts_see_prompt = repetition_sees_prompt, counts_see_prompt
-        self.spared = vocabulary.newline if spares_newline and vocabulary else None
+        self.spared = vocabulary.newline if spares_newline and vocabulary is not None else None
 
     def __call__(self, candidates: Candidates, state: State) -> Candidates:
         logits = candidates.logits.copy()

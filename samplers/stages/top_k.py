@@ -22,7 +22,7 @@ def top_3000(candidates: Candidates) -> Candidates:
 
 
 def greedy(candidates: Candidates) -> Candidates:
-    return candidates.take(candidates.logits.argmax(keepdims=True), ranked=True)
+    return candidates.take(candidates.logits.argmax(axis=0, keepdims=True), ranked=True)
 
 
 def exactly_or_min_keep(candidates: Candidates, top_k: int, min_keep: int) -> Candidates:
