@@ -6,7 +6,7 @@ from threading import Lock
 from samplers.preset import Preset
 from samplers.runners import local
 from samplers.runners.reroll import Reroll, Task, Writer
-from samplers.sources.base import Context, Source
+from samplers.sources.base import Context, Progress, Source, no_progress
 from samplers.sources.prompt import Prompt
 
 _finished_lock = Lock()
@@ -15,10 +15,10 @@ _finished_lock = Lock()
 class Run:
     """Iterating does the work a step at a time; stop iterating to stop. `rerolls` grow as it goes."""
 
-    def __init__(self, source: Source, tasks: Sequence[Task]) -> None:
+    def __init__(self, source: Source, tasks: Sequence[Task], reuse: bool = True) -> None:
         self.source = source
         with _finished_lock:
-            known = {task: source.finished[task] for task in tasks if task in source.finished}
+            known = {task: source.finished[task] for task in tasks if reuse and task in source.finished}
         self._writers = {task: Writer(source, task) for task in dict.fromkeys(tasks) if task not in known}
         self.rerolls: list[Reroll] = [known.get(task) or self._writers[task].reroll for task in tasks]
 
@@ -27,15 +27,23 @@ class Run:
         writers = list(self._writers.values())
         total = sum(writer.limit for writer in writers)
         try:
-            for _ in local.write(self.source, writers):
+            for _ in self._steps(writers):
                 yield sum(writer.limit if writer.reroll.finish else len(writer.reply) for writer in writers) / total
         finally:
             with _finished_lock:
                 self.source.finished.update({w.task: w.reroll for w in writers if w.reroll.finish})
 
-    def complete(self) -> list[Reroll]:
-        for _ in self:
-            pass
+    def _steps(self, writers: list[Writer]) -> Iterator[None]:
+        # A server starts adaptive-p and mirostat afresh on every request, so branches are sampled here.
+        if delegated := [w for w in writers if w.task.preset.engine == self.source.engine and not w.task.forced]:
+            from samplers.runners import remote
+
+            yield from remote.write(self.source, delegated)
+        yield from local.write(self.source, [writer for writer in writers if not writer.reroll.finish])
+
+    def complete(self, progress: Progress = no_progress) -> list[Reroll]:
+        for share in self:
+            progress(share, self.source.activity or "Writing")
         return self.rerolls
 
 

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from samplers.errors import LabError
 from samplers.home import APP_FOLDER, typed_path
 from samplers.sources.base import Progress, Source, SourceSpec, no_progress
@@ -21,16 +23,30 @@ def sample_path(name: str) -> Path:
     return APP_FOLDER / "sample_logits" / f"{name}.npz"
 
 
+def anchored(spec: SourceSpec) -> SourceSpec:
+    """The same source under a name that works from any folder, or an error if there is no such source."""
+    if spec.is_server:
+        from samplers.sources.servers.connection import clean_address
+
+        return replace(spec, location=clean_address(spec.location))
+    if spec.location in SAMPLES:
+        return spec
+    path = typed_path(spec.location)
+    if not spec.location.strip() or not path.exists():
+        raise LabError(
+            f"There is no file {spec.location!r}. Give a GGUF, a dump, a URL or a sample: {', '.join(SAMPLES)}."
+        )
+    return replace(spec, location=str(path), vocabulary=spec.vocabulary and str(typed_path(spec.vocabulary)))
+
+
 def open_source(spec: SourceSpec | str, progress: Progress = no_progress, api_key: str = "") -> Source:
     """Open a GGUF, a dump, a bundled sample by name, or a server by URL."""
-    spec = SourceSpec(spec) if isinstance(spec, str) else spec
+    spec = anchored(SourceSpec(spec) if isinstance(spec, str) else spec)
     if spec.is_server:
         from samplers.sources.servers import connect
 
         return connect(spec, api_key)
-    path = sample_path(spec.location) if spec.location in SAMPLES else typed_path(spec.location)
-    if not path.exists():
-        raise LabError(f"There is no file {path}. Give a GGUF, a dump, a URL or a sample: {', '.join(SAMPLES)}.")
+    path = sample_path(spec.location) if spec.location in SAMPLES else Path(spec.location)
     if path.suffix.lower() == ".gguf" or is_gguf(path):
         from samplers.sources.model import Model
 

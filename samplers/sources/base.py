@@ -101,8 +101,10 @@ class Source:
     name: str
     spec: SourceSpec
     vocabulary: Vocabulary
+    engine = ""  # Set by a server, which samples for itself.
     width = 1  # How many replies it works on at once.
     writes = True  # A dump cannot continue a text.
+    opening_position = 0  # The row at which a dump likes to be opened.
     activity = ""  # What a slow step is doing, for a progress line.
 
     def __init__(self) -> None:
@@ -131,6 +133,10 @@ class Source:
     def cached(self, context: Context, reply: Tokens) -> Row | None:
         return self.rows.get((context, reply))
 
+    def deeper(self, context: Context, reply: Tokens, row: Row) -> Row | None:
+        """A row that lists more tokens than this partial one, if the source can."""
+        return None
+
     def recorded(self, context: Context, index: int) -> int | None:
         """The token that a dump's text really had at this place in the reply."""
         return None
@@ -138,11 +144,15 @@ class Source:
     def lead_in(self, context: Context) -> str:
         return self.vocabulary.decode(context.tokens[-200:])
 
-    def rows_after(self, context: Context, replies: Sequence[Tokens]) -> dict[Tokens, Row]:
+    def rows_after(
+        self, context: Context, replies: Sequence[Tokens], progress: Progress = no_progress
+    ) -> dict[Tokens, Row]:
         found = {reply: row for reply in replies if (row := self.cached(context, reply)) is not None}
         if len(found) < len(set(replies)):
+            progress(0, "Waiting for the model")
             with self.turns:
                 while missing := [reply for reply in dict.fromkeys(replies) if reply not in found]:
+                    progress(0, self.activity or "Reading the prompt")
                     found |= self.advance(context, missing[: self.width])
         return found
 

@@ -32,7 +32,10 @@ def _ollama_models() -> Iterator[tuple[str, Path]]:
         with suppress(OSError, ValueError, KeyError, TypeError):
             for layer in json.loads(manifest.read_bytes())["layers"]:
                 if layer["mediaType"] == "application/vnd.ollama.image.model":
-                    yield f"{manifest.parent.name}:{manifest.name}", folder / "blobs" / layer["digest"].replace(":", "-")
+                    yield (
+                        f"{manifest.parent.name}:{manifest.name}",
+                        folder / "blobs" / layer["digest"].replace(":", "-"),
+                    )
 
 
 def local_models() -> dict[Path, str]:

@@ -7,7 +7,9 @@ from typing import Any
 
 from samplers.errors import LabError, blaming
 
-_NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), map(struct.Struct, (f"<{c}" for c in "BbHhIif?Qqd")), strict=True))
+_NUMBERS = dict(
+    zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), map(struct.Struct, (f"<{c}" for c in "BbHhIif?Qqd")), strict=True)
+)
 _TEXT, _ARRAY = 8, 9
 _LENGTH = _NUMBERS[10]
 MAX_ITEMS = 1 << 22

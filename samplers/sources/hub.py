@@ -69,7 +69,10 @@ def list_models(repository: str) -> list[HubModel]:
     with _reaching(repository):
         sizes = {entry.path: getattr(entry, "size", 0) for entry in HfApi().list_repo_tree(repository, recursive=True)}
     models = [
-        HubModel(repository, {part: sizes[part] for part in sorted(sizes) if SPLIT_PART.sub("", part) == SPLIT_PART.sub("", name)})
+        HubModel(
+            repository,
+            {part: sizes[part] for part in sorted(sizes) if SPLIT_PART.sub("", part) == SPLIT_PART.sub("", name)},
+        )
         for name in sizes
         if is_model_file(name)
     ]

@@ -46,7 +46,11 @@ class Model(Source):
         self.path, self.spec = first_part(path), spec
         metadata = read_metadata(self.path)
         is_blob = path.name.startswith("sha256-")
-        self.name = str(metadata.get("general.name", path.name)) if is_blob else SPLIT_PART.sub("", path.name).removesuffix(".gguf")
+        self.name = (
+            str(metadata.get("general.name", path.name))
+            if is_blob
+            else SPLIT_PART.sub("", path.name).removesuffix(".gguf")
+        )
         self.has_template = bool(metadata.get("tokenizer.chat_template"))
         self.settings = {name: getattr(spec, name) for name in ("context", "threads", "gpu_layers", "width")}
         self._lock = RLock()
@@ -69,7 +73,9 @@ class Model(Source):
         progress(0, activity)
         self.worker = WorkerProcess()
         try:
-            return self.worker.call("load", str(self.path), self.settings, progress=lambda share: progress(share, activity))
+            return self.worker.call(
+                "load", str(self.path), self.settings, progress=lambda share: progress(share, activity)
+            )
         except LabError:
             self.worker.stop()
             raise

@@ -33,6 +33,10 @@ class Prompt(msgspec.Struct, frozen=True, omit_defaults=True):
         earlier = self.messages[:-1] if self.messages and self.messages[-1].role == "user" else self.messages
         return msgspec.structs.replace(self, messages=(*earlier, Message("user", text)))
 
+    def as_raw(self) -> "Prompt":
+        text = "\n\n".join(filter(None, (*(message.content for message in self.messages), self.reply_start)))
+        return msgspec.structs.replace(self, raw=text if self.raw is None else self.raw)
+
     @property
     def last_text(self) -> str:
         return self.raw if self.raw is not None else self.messages[-1].content if self.messages else ""

@@ -34,7 +34,13 @@ def get_starter(progress: Progress = no_progress, repository: str = STARTER) -> 
 
 
 def _convert(
-    path: Path, repository: str, config: dict[str, Any], tokenizer: dict[str, Any], template: str, weights: Path, progress: Progress
+    path: Path,
+    repository: str,
+    config: dict[str, Any],
+    tokenizer: dict[str, Any],
+    template: str,
+    weights: Path,
+    progress: Progress,
 ) -> None:
     import gguf
     import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
@@ -85,7 +91,9 @@ def _add_tokenizer(writer: Any, config: dict[str, Any], tokenizer: dict[str, Any
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
     writer.add_token_types([TokenType.CONTROL if i in special else TokenType.NORMAL for i in range(len(vocabulary))])
-    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer["model"]["merges"]])
+    writer.add_token_merges(
+        [merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer["model"]["merges"]]
+    )
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)

@@ -77,11 +77,22 @@ def read_safetensors(path: Path) -> Recording:
     from safetensors import SafetensorError, safe_open
 
     # The library checks the header against the file; it cannot hand NumPy a map, or an 8-bit float.
-    with blaming(f"{path.name} is cut short or damaged", SafetensorError), safe_open(path, "numpy"), path.open("rb") as file:
+    with (
+        blaming(f"{path.name} is cut short or damaged", SafetensorError),
+        safe_open(path, "numpy"),
+        path.open("rb") as file,
+    ):
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         start = file.tell()
     arrays: Any = {
-        name: partial(np.memmap, path, _SAFETENSORS_TYPES[about["dtype"]], "r", start + about["data_offsets"][0], tuple(about["shape"]))
+        name: partial(
+            np.memmap,
+            path,
+            _SAFETENSORS_TYPES[about["dtype"]],
+            "r",
+            start + about["data_offsets"][0],
+            tuple(about["shape"]),
+        )
         for name, about in header.items()
         if name != "__metadata__" and about["dtype"] in _SAFETENSORS_TYPES and math.prod(about["shape"])
     }
@@ -131,7 +142,9 @@ def _recording(kind: str, arrays: Arrays) -> Recording:
     name, values = _values(arrays)
     size, vocabulary = checked_size(values.shape[1]), _vocabulary(arrays)
     listed = arrays["row_ids"]() if "row_ids" in arrays else None
-    if listed is not None and (listed.shape != values.shape or listed.dtype.kind not in "iu" or listed.max() >= MAX_VOCABULARY):
+    if listed is not None and (
+        listed.shape != values.shape or listed.dtype.kind not in "iu" or listed.max() >= MAX_VOCABULARY
+    ):
         raise LabError("'row_ids' must hold a token id for each log-probability.")
     if listed is None and len(vocabulary) > size:
         raise LabError(f"The file has {len(vocabulary):,} token texts for rows of {size:,} logits.")
@@ -148,7 +161,9 @@ def _recording(kind: str, arrays: Arrays) -> Recording:
     if tokens is not None and len(tokens) != len(values):
         raise LabError(f"'next_tokens' has {len(tokens)} ids for {len(values)} rows; it needs one a row.")
     passage = Passage(0, len(values), () if prompt is None else tuple(prompt.tolist()))
-    return Recording(kind, len(values), read_row, tokens, vocabulary, size if listed is None else None, lambda _: passage, about)
+    return Recording(
+        kind, len(values), read_row, tokens, vocabulary, size if listed is None else None, lambda _: passage, about
+    )
 
 
 def write_dump(

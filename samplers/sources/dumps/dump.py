@@ -71,22 +71,22 @@ class Dump(Source):
         if not 0 <= position < self.count:
             raise LabError(f"position must be between 0 and {self.count - 1} in this dump, not {position}.")
 
-    def _passage(self, position: int) -> Passage:
+    def passage(self, position: int) -> Passage:
         return self.recording.passage_at(position) if self.recording.passage_at else Passage(0, self.count)
 
     def history(self, position: int) -> Tokens:
         """The tokens before a row, as far as they were recorded."""
         self._check(position)
-        passage, tokens = self._passage(position), self.recording.tokens
+        passage, tokens = self.passage(position), self.recording.tokens
         return passage.prompt + (() if tokens is None else tuple(map(int, tokens[passage.start : position])))
 
     def encode(self, prompt: Prompt, position: int = 0) -> Context:
         self._check(position)
-        start = position - (position - self._passage(position).start) % STRETCH
+        start = position - (position - self.passage(position).start) % STRETCH
         return Context(self.history(start), start)
 
     def room(self, context: Context) -> int:
-        return min(STRETCH, self._passage(context.start).end - context.start)
+        return min(STRETCH, self.passage(context.start).end - context.start)
 
     def cached(self, context: Context, reply: Tokens) -> Row:
         return self.row_at(context.start + len(reply))
@@ -95,7 +95,7 @@ class Dump(Source):
         return None if self.recording.tokens is None else int(self.recording.tokens[context.start + index])
 
     def lead_in(self, context: Context) -> str:
-        return self._passage(context.start).prompt_text + super().lead_in(context)
+        return self.passage(context.start).prompt_text + super().lead_in(context)
 
     def identity(self) -> dict[str, Any]:
         return {"name": self.name, "fingerprint": fingerprint(self.path)}

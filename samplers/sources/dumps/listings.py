@@ -34,15 +34,20 @@ def log_of(probability: float) -> float:
 class GrowingVocabulary(Vocabulary):
     """Learns tokens as they are listed. Those that come without an id are numbered in order of appearance."""
 
-    def __init__(self) -> None:
+    def __init__(self, awaits_texts: bool = False) -> None:
         super().__init__()
+        self.awaits_texts = awaits_texts
         self.ids = {}
         self.invented = False
         self._lock = Lock()
 
     @property
-    def newline(self) -> int | None:  # type: ignore[override]
+    def newline(self) -> int | None:
         return self.ids.get(b"\n")
+
+    @property
+    def has_texts(self) -> bool:
+        return self.awaits_texts or bool(self.pieces)
 
     def learn(self, token: int | None, piece: bytes | None) -> int:
         with self._lock:
@@ -52,7 +57,7 @@ class GrowingVocabulary(Vocabulary):
             if not isinstance(token, int) or not 0 <= token < MAX_VOCABULARY:
                 raise LabError(f"{token!r:.40} is not a token id.")
             if piece is not None:
-                self.pieces[token] = piece
+                self.pieces.setdefault(token, piece)
                 self.ids.setdefault(piece, token)
             return token
 
@@ -78,7 +83,7 @@ def listed_recording(
     kind: str, passages: Iterable[tuple[str, Sequence[Step]]], logits: bool = False, model: str = ""
 ) -> Recording:
     """`passages` holds each text's prompt, if known, and its steps."""
-    vocabulary, rows, tokens, passage_of = GrowingVocabulary(), [], [], []
+    vocabulary, rows, tokens, passage_of = GrowingVocabulary(), list[Row](), [], []
     for prompt, steps in passages:
         passage_of += [Passage(len(rows), len(rows) + len(steps), prompt_text=prompt)] * len(steps)
         for step in steps:

@@ -54,4 +54,6 @@ def read(path: Path) -> Recording:
 
     writer = "ik_llama.cpp" if stored(0)[0] * STEPS > MAINLINE_DEPTH + 0.01 else "llama.cpp"
     following = tokens[:, first:].reshape(-1)
-    return Recording(f"{writer} perplexity file", len(following), read_row, following, vocabulary_size=size, passage_at=passage_at)
+    return Recording(
+        f"{writer} perplexity file", len(following), read_row, following, vocabulary_size=size, passage_at=passage_at
+    )

@@ -47,7 +47,12 @@ def steps_of(part: dict[str, Any]) -> list[Step]:
     """The steps in one choice, or in one response that has no choices."""
     found = part.get("completion_probabilities") or part.get("logprobs") or []
     if isinstance(found, dict) and "tokens" in found:
-        columns = zip(found["tokens"], found["token_logprobs"], found.get("top_logprobs") or [{}] * len(found["tokens"]), strict=True)
+        columns: Any = zip(
+            found["tokens"],
+            found["token_logprobs"],
+            found.get("top_logprobs") or [{}] * len(found["tokens"]),
+            strict=True,
+        )
         return [
             Step(_named(text, value), [_named(*rival) for rival in rivals.items()])
             for text, value, rivals in columns
@@ -63,7 +68,9 @@ def _passages(documents: list[Any]) -> Iterator[tuple[str, list[Step]]]:
     for document in documents:
         if "error" in document:
             error = document["error"]
-            raise LabError(f"This is an error response: {str(error.get('message') if isinstance(error, dict) else error)[:200]}")
+            raise LabError(
+                f"This is an error response: {str(error.get('message') if isinstance(error, dict) else error)[:200]}"
+            )
         for part in document.get("choices", document.get("outputs", [document])):
             key = (document.get("id"), part.get("index", 0))
             prompt = document.get("prompt")
@@ -81,7 +88,10 @@ def read(text: str) -> Recording:
     if documents and isinstance(documents[0], list):
         return listed_recording(
             "llm-sampling",
-            ((str(prompt), [Step(None, [_named(token, log_of(p)) for token, p in row.items()])]) for prompt, row in documents),
+            (
+                (str(prompt), [Step(None, [_named(token, log_of(p)) for token, p in row.items()])])
+                for prompt, row in documents
+            ),
         )
     if not all(isinstance(document, dict) for document in documents):
         raise LabError("This JSON is not a saved response: it should hold objects.")

@@ -25,9 +25,13 @@ TITLE_ROWS = 30
 def _find_header(text: str) -> tuple[str, int, dict[str, int]]:
     """The separator, the header's record number, and where each known column is."""
     for delimiter in ",\t;|":
-        for number, cells in enumerate(islice(csv.reader(io.StringIO(text[:50_000], newline=""), delimiter=delimiter), TITLE_ROWS)):
+        for number, cells in enumerate(
+            islice(csv.reader(io.StringIO(text[:50_000], newline=""), delimiter=delimiter), TITLE_ROWS)
+        ):
             names = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
-            columns = {column: names.index(name) for column, known in HEADINGS.items() for name in known if name in names}
+            columns = {
+                column: names.index(name) for column, known in HEADINGS.items() for name in known if name in names
+            }
             if columns.keys() & {"id", "token"} and columns.keys() & set(VALUES):
                 return delimiter, number, columns | {"width": len(cells)}
     raise LabError(
@@ -60,13 +64,17 @@ def read(text: str) -> Recording:
         if not "".join(cells).strip() or cells == records[header][1]:
             continue
         try:
-            if "".join(cells[columns["width"] :]).strip() or len(cells) <= max(columns[name] for name in columns if name != "width"):
+            if "".join(cells[columns["width"] :]).strip() or len(cells) <= max(
+                columns[name] for name in columns if name != "width"
+            ):
                 raise ValueError(f"it has {len(cells)} cells, and the header has {columns['width']}")
             value = _number(cells[columns[kind]])
             token = _whole(cells[columns["id"]]) if "id" in columns else None
             piece = cells[columns["token"]].encode() if "token" in columns else None
             position = _whole(cells[columns["position"]]) if "position" in columns else 0
-            positions.setdefault(position, []).append(Listed(token, piece, log_of(value) if kind == "probability" else value))
+            positions.setdefault(position, []).append(
+                Listed(token, piece, log_of(value) if kind == "probability" else value)
+            )
         except ValueError as error:
             raise LabError(f"Line {line} of the table: {str(error).rstrip('.')}.") from error
     for listed in positions.values():

@@ -48,7 +48,13 @@ def attach_vocabulary(recording: Recording, path: Path) -> None:
     if size is None:
         highest = max(int(recording.read_row(position).ids[-1]) for position in range(recording.count))
         if highest >= len(vocabulary) + MAX_PADDING:
-            raise LabError(f"The vocabulary does not match: {path.name} has {len(vocabulary):,} tokens, and the dump uses id {highest:,}.")
+            raise LabError(
+                f"The vocabulary does not match: {path.name} has {len(vocabulary):,} tokens, "
+                f"and the dump uses id {highest:,}."
+            )
     elif not 0 <= size - len(vocabulary) <= MAX_PADDING:
-        raise LabError(f"The vocabulary does not match: {path.name} has {len(vocabulary):,} tokens, and the dump's rows have {size:,}.")
+        raise LabError(
+            f"The vocabulary does not match: {path.name} has {len(vocabulary):,} tokens, "
+            f"and the dump's rows have {size:,}."
+        )
     recording.vocabulary = vocabulary

@@ -61,7 +61,11 @@ class Llama:
 
     def _open_context(self, settings: dict[str, int]) -> None:
         not_a_writer = LabError(f"{self.name} is an embedding or encoder model: it has no next-token logits.")
-        if lib.llama_model_has_encoder(self.model) or self._fact("attention.causal") is False or self._fact("pooling_type"):
+        if (
+            lib.llama_model_has_encoder(self.model)
+            or self._fact("attention.causal") is False
+            or self._fact("pooling_type")
+        ):
             raise not_a_writer
         self.context = settings["context"] or min(DEFAULT_CONTEXT, lib.llama_model_n_ctx_train(self.model))
         self.threads = settings["threads"] or default_threads()
@@ -129,10 +133,15 @@ class Llama:
         template = self.metadata.get("tokenizer.chat_template")
         if not template:
             raise LabError(f"{self.name} has no chat template. Use a raw-text prompt (--raw on the command line).")
-        eos, bos = (self.piece(token(self.vocab)).decode(errors="replace") for token in (lib.llama_vocab_eos, lib.llama_vocab_bos))
+        eos, bos = (
+            self.piece(token(self.vocab)).decode(errors="replace")
+            for token in (lib.llama_vocab_eos, lib.llama_vocab_bos)
+        )
         options = {} if prompt.thinking is None else {"enable_thinking": prompt.thinking}
         with blaming("The model's chat template refused these messages", Exception):
-            return Jinja2ChatFormatter(template, eos, bos)(messages=msgspec.to_builtins(prompt.messages), **options).prompt
+            return Jinja2ChatFormatter(template, eos, bos)(
+                messages=msgspec.to_builtins(prompt.messages), **options
+            ).prompt
 
     def encode(self, fields: dict[str, Any]) -> list[int]:
         prompt = msgspec.convert(fields, Prompt)

@@ -5,7 +5,6 @@ and every reply token in a step that holds exactly one token for every slot.
 """
 
 from dataclasses import dataclass, field, replace
-from os.path import commonprefix
 
 import numpy as np
 
@@ -30,7 +29,8 @@ class Slot:
 
 
 def _shared(first: list[int], second: list[int]) -> int:
-    return len(commonprefix([first, second]))
+    differing = (at for at, (ours, theirs) in enumerate(zip(first, second, strict=False)) if ours != theirs)
+    return next(differing, min(len(first), len(second)))
 
 
 class Slots:
@@ -75,7 +75,9 @@ class Slots:
             self.llama.forget(sequence, start)
         end = min(start + CHUNK, len(prompt))
         self.llama.decode([(sequence, at, prompt[at], at == len(prompt) - 1) for at in range(start, end)])
-        slot = self.slots[sequence] = Slot(prompt[:end], self.llama.logits(end - start - 1) if end == len(prompt) else None)
+        slot = self.slots[sequence] = Slot(
+            prompt[:end], self.llama.logits(end - start - 1) if end == len(prompt) else None
+        )
         if slot.first_row and not self.llama.trims:
             self.saved = (replace(slot, reply=[]), self.llama.save(sequence))
         return slot

@@ -1,0 +1,116 @@
+"""HTTP to the one address that the user gave: no proxy, no redirect, and the key in a header only."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from samplers.errors import LabError, blaming
+from samplers.texts import parse_json
+
+CONNECT_SECONDS, READ_SECONDS = 5, 300  # A large model can take minutes over a long prompt.
+_API_PATHS = ("/chat/completions", "/completions", "/completion", "/v1")
+
+
+def clean_address(url: str) -> str:
+    with blaming("This is not a server address", ValueError):
+        parts = urlsplit(url.strip())
+        if not parts.hostname or parts.port == 0:
+            raise ValueError("it names no host")
+    if parts.username or parts.password or parts.query or parts.fragment:
+        raise LabError("A server address may not hold a password or a query. Give the API key on its own.")
+    path = parts.path.rstrip("/")
+    for ending in _API_PATHS:
+        path = path.removesuffix(ending)
+    return f"{parts.scheme}://{parts.netloc}{path}"
+
+
+class Missing(LabError):
+    """The server has no such route."""
+
+
+class Connection:
+    def __init__(self, url: str, api_key: str) -> None:
+        self.address, self._key = clean_address(url), api_key.strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise LabError("The API key holds a character that a header cannot carry.")
+        self._client = httpx2.Client(
+            base_url=self.address,
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            timeout=httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS),
+            # llama-server closes a connection after streaming on it, sometimes just as it is reused.
+            limits=httpx2.Limits(max_keepalive_connections=0),
+            trust_env=False,
+        )
+
+    def failure(self, problem: str, detail: Any = "") -> LabError:
+        while isinstance(detail, dict):
+            detail = detail.get("error") or detail.get("message") or detail.get("detail") or ""
+        said = str(detail).replace(self._key, "[key]") if self._key else str(detail)
+        return LabError(f"The server at {self.address} {problem}" + (f": {said[:300].rstrip('.')}." if said else "."))
+
+    def _refusal(self, response: httpx2.Response) -> LabError:
+        status = response.status_code
+        if status in (401, 403):
+            return self.failure("refused the API key" if self._key else "wants an API key")
+        response.read()
+        try:
+            detail = response.json()
+        except ValueError:
+            detail = ""
+        if status in (404, 405):
+            return Missing(str(self.failure(f"has nothing at {response.url.path}", detail)))
+        if status in (429, 503):
+            return self.failure("is busy or still loading its model; try again in a moment", detail)
+        if response.is_redirect:
+            return self.failure("redirects elsewhere, which is not followed; give the final address")
+        return self.failure(f"answered with error {status}", detail)
+
+    @contextmanager
+    def _open(self, path: str, body: Any = None) -> Iterator[httpx2.Response]:
+        patience = READ_SECONDS if body else 3 * CONNECT_SECONDS
+        try:
+            timeout = httpx2.Timeout(patience, connect=CONNECT_SECONDS)
+            with self._client.stream("POST" if body else "GET", path, json=body, timeout=timeout) as response:
+                if not response.is_success:
+                    raise self._refusal(response)
+                yield response
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            raise self.failure("cannot be reached", error) from None
+        except httpx2.TimeoutException:
+            raise self.failure(f"did not answer within {patience:g} seconds") from None
+        except httpx2.HTTPError:
+            raise self.failure("dropped the connection before it had finished") from None
+
+    def _parsed(self, text: str) -> dict[str, Any]:
+        try:
+            document = parse_json(text)
+        except LabError:
+            document = None
+        if not isinstance(document, dict):
+            raise Missing(str(self.failure("did not answer in JSON")))
+        if document.get("error"):
+            raise self.failure("reported an error", document)
+        return document
+
+    def ask(self, path: str, body: Any = None) -> dict[str, Any]:
+        with self._open(path, body) as response:
+            return self._parsed(response.read().decode(errors="replace"))
+
+    def ask_if_there(self, path: str) -> dict[str, Any]:
+        try:
+            return self.ask(path)
+        except Missing:
+            return {}
+
+    def stream(self, path: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Server-sent events or JSON Lines. Split on bytes: a token's text may hold Unicode's other line breaks."""
+        with self._open(path, body | {"stream": True}) as response:
+            rest = b""
+            for data in response.iter_bytes():
+                *lines, rest = (rest + data).split(b"\n")
+                for line in lines:
+                    if (text := line.removeprefix(b"data:").strip()).startswith(b"{"):
+                        yield self._parsed(text.decode(errors="replace"))
