@@ -1,0 +1,1 @@
+"""Questions about presets, answered as plain data."""

@@ -1,0 +1,140 @@
+"""The tree of a reply's first tokens, computed best-first instead of sampled."""
+
+import heapq
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+from samplers.data import UNSEEN, Tokens, Vocabulary
+from samplers.engines.chain import picker_of
+from samplers.engines.sampler import Sampler
+from samplers.engines.trace import Outcome, mixture
+from samplers.errors import LabError
+from samplers.experiments.measures import WORD
+from samplers.preset import Preset
+from samplers.sources.base import Progress, Source, no_progress
+from samplers.sources.prompt import Prompt
+
+SMALLEST = 1e-6  # Less likely branches are left unexplored.
+WORD_COUNTS = (1, 3, 5)
+Branch = tuple[float, int, Tokens, Callable[[], Sampler]]  # Minus its probability, a tie-breaker, its path, its state.
+
+
+class Opening(NamedTuple):
+    tokens: Tokens
+    text: str
+    p: float
+
+
+@dataclass
+class Tree:
+    vocabulary: Vocabulary
+    stop: tuple[str, ...]
+    # Every path seen, with its probability; and the part of it not handed on to longer paths.
+    reached: dict[Tokens, float] = field(default_factory=lambda: defaultdict(float, {(): 1.0}))
+    resting: dict[Tokens, float] = field(default_factory=lambda: defaultdict(float, {(): 1.0}))
+
+    def text(self, tokens: Tokens) -> str:
+        return self.vocabulary.decode(token for token in tokens if token not in self.vocabulary.end_tokens)
+
+    def ended(self, tokens: Tokens) -> bool:
+        if tokens and tokens[-1] in self.vocabulary.end_tokens:
+            return True
+        return any(stop and stop in self.text(tokens) for stop in self.stop)
+
+    def words(self, tokens: Tokens, limit: int) -> tuple[str, bool]:
+        """The first words, each whole one followed by a space; and whether no later token can change them."""
+        text = self.text(tokens).casefold().rstrip("\ufffd")
+        words, ended = WORD.findall(text), self.ended(tokens)
+        growing = bool(words) and not ended and re.search(r"[^\W_]['’]?$", text) is not None
+        if len(words) - growing >= limit:
+            return "".join(f"{word} " for word in words[:limit]), True
+        return " ".join(words) + ("" if growing or not words else " ") + "." * ended, ended
+
+    def at_depth(self, depth: int) -> tuple[list[Opening], float]:
+        """The paths of that many tokens, or fewer where the reply ends; and the mass left unexplored."""
+        paths = [
+            Opening(tokens, self.text(tokens), p)
+            for tokens, p in self.reached.items()
+            if len(tokens) == depth or (len(tokens) < depth and self.ended(tokens))
+        ]
+        return sorted(paths, key=lambda path: -path.p), max(0.0, 1 - sum(path.p for path in paths))
+
+    def shared_words(self, limit: int) -> tuple[float, float]:
+        """Bounds on the chance that two rerolls start with the same `limit` words."""
+        settled, open_ = defaultdict[str, float](float), defaultdict[str, float](float)
+        for tokens, p in list(self.resting.items()):
+            if p > 1e-12:
+                start, final = self.words(tokens, limit)
+                (settled if final else open_)[start] += p
+        low = sum(p * p for p in settled.values())
+        # At most, every unexplored branch goes on to match whatever it could still become.
+        high = low + sum(p * p for p in open_.values())
+        for starts, whole in ((settled, 1), (open_, 0)):
+            high += sum(
+                2 * p * open_.get(start[:cut], 0.0) for start, p in starts.items() for cut in range(len(start) + whole)
+            )
+        return low, min(high, 1.0)
+
+
+class Explorer:
+    """Expands the likeliest branches, a batch at a time, each with its own sampler state."""
+
+    def __init__(self, source: Source, prompt: Prompt, preset: Preset, budget: int, depth: int | None = None) -> None:
+        if not source.writes and depth != 1:
+            raise LabError(
+                "A dump has no rows for tokens that were not recorded, so openings need a model or a server."
+            )
+        self.source, self.context, self.budget = source, source.encode(prompt), budget
+        self.tree = tree = Tree(source.vocabulary, prompt.stop)
+        room = min(source.room(self.context), depth or 24)
+        self._done = lambda tokens: (
+            len(tokens) >= room or tree.ended(tokens) or (not depth and tree.words(tokens, WORD_COUNTS[-1])[1])
+        )
+        root = Sampler(preset, 1, vocabulary=source.vocabulary, history=self.context.tokens)
+        self._order = count()
+        self._frontier: list[Branch] = [(-1.0, 0, (), lambda: root)]
+
+    def complete(self, progress: Progress = no_progress) -> Tree:
+        expanded = 0
+        while self._frontier and expanded < self.budget:
+            batch: list[Branch] = []
+            while self._frontier and len(batch) < self.source.width:
+                if not self._done((node := heapq.heappop(self._frontier))[2]):
+                    batch.append(node)
+            rows = self.source.rows_after(self.context, [tokens for _, _, tokens, _ in batch])
+            for negative, _, tokens, sampler_for in batch:
+                sampler = sampler_for()
+                outcomes = sampler.trace(rows[tokens]).outcomes
+                # What adaptive-p learns depends on how a coin fell, so then each fall is a branch of its own.
+                learns = picker_of(sampler.chain(len(outcomes[0].flow[0]))) is not None
+                for group in [[outcome] for outcome in outcomes] if learns else [outcomes]:
+                    self._grow(tokens, -negative * sum(outcome.chance for outcome in group), sampler, group, learns)
+            expanded += len(batch)
+            progress(min(expanded / self.budget, 1), "Exploring openings")
+        return self.tree
+
+    def _grow(self, tokens: Tokens, mass: float, sampler: Sampler, outcomes: list[Outcome], learns: bool) -> None:
+        final, row_of = mixture(outcomes), self.source.row
+        worthwhile = (final.p * mass >= SMALLEST) & (final.ids < UNSEEN)
+        coins = outcomes[0].coins
+
+        def child(token: int) -> Sampler:
+            # Traced again on demand: keeping each flow would hold a whole row for every branch.
+            if not learns:
+                (twin := sampler.clone()).accept(token)
+                return twin
+            again = sampler.trace(row_of(self.context, tokens)).outcomes
+            return sampler.branch(next(outcome.flow for outcome in again if outcome.coins == coins), token)
+
+        for token, p in zip(final.ids[worthwhile].tolist(), (final.p[worthwhile] * mass).tolist(), strict=True):
+            path = (*tokens, token)
+            self.tree.reached[path] += p
+            self.tree.resting[path] += p
+            self.tree.resting[tokens] -= p
+            branch: Branch = (-p, next(self._order) + 1, path, partial(child, token))
+            heapq.heappush(self._frontier, branch)

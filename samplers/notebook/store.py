@@ -1,0 +1,179 @@
+"""The notebook's SQLite file: entries, named presets and prompt sets, and each tab's working state."""
+
+import json
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from samplers.errors import LabError, blaming
+from samplers.home import home
+from samplers.notebook.entry import Entry
+
+APPLICATION_ID = 0x534C6162  # "SLab"
+WAIT_SECONDS = 60
+KEPT_WORKSPACES = 50
+# Entry n brings a file from schema version n to n + 1. Released entries never change.
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        # What lists and searches read is kept apart from the large bodies, so that they scan little.
+        """CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, kind TEXT NOT NULL,
+           created TEXT NOT NULL, source TEXT NOT NULL, deleted INTEGER NOT NULL DEFAULT 0, words TEXT NOT NULL)""",
+        "CREATE TABLE bodies (id INTEGER PRIMARY KEY REFERENCES entries, body BLOB NOT NULL)",
+        "CREATE TABLE named (kind TEXT, name TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, name))",
+        "CREATE TABLE workspaces (id TEXT PRIMARY KEY, updated REAL NOT NULL, body TEXT NOT NULL)",
+    ),
+]
+
+
+class Listing(NamedTuple):
+    id: int
+    name: str
+    kind: str
+    created: str
+    source: str
+
+
+def _words(entry: Entry) -> str:
+    setup = entry.setup
+    presets = (f"{preset.name} {preset.engine}" for preset in setup.presets)
+    parts = (
+        entry.name,
+        entry.note,
+        entry.kind,
+        str(entry.source.get("name", "")),
+        setup.prompt.last_text[-500:],
+        *presets,
+    )
+    return " ".join(parts).casefold().replace("\0", " ")
+
+
+class Notebook:
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path or home("notebook.sqlite")
+        self._checked = False
+
+    def _refuse_if_foreign(self, database: sqlite3.Connection) -> int:
+        version, owner, tables = database.execute(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, "
+            "pragma_application_id"
+        ).fetchone()
+        if tables and owner != APPLICATION_ID:
+            raise LabError(f"{self.path} is not a Sampler Lab notebook. It was left untouched.")
+        if version > len(MIGRATIONS):
+            raise LabError(f"{self.path} was written by a newer Sampler Lab. Update to open it; it was left untouched.")
+        return version
+
+    def _migrate(self, database: sqlite3.Connection) -> None:
+        database.execute("BEGIN IMMEDIATE")
+        for statements in MIGRATIONS[self._refuse_if_foreign(database) :]:
+            for statement in statements:
+                database.execute(statement)
+        database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        database.execute("COMMIT")
+
+    @contextmanager
+    def _open(self, writing: bool = False) -> Iterator[sqlite3.Connection]:
+        """One transaction. SQLite's default journal and syncing make it whole or absent after any failure."""
+        try:
+            with blaming(f"Cannot make the folder {self.path.parent}", OSError):
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)) as database:
+                version = self._refuse_if_foreign(database)
+                if writing and not self._checked:
+                    if (problem := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                        raise sqlite3.DatabaseError(problem)
+                    self._checked = True
+                if version < len(MIGRATIONS):
+                    self._migrate(database)
+                database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+                yield database
+                database.execute("COMMIT")
+        except sqlite3.OperationalError as error:
+            raise LabError(f"Cannot use the notebook {self.path}: {error}. What was saved before is safe.") from error
+        except (sqlite3.DatabaseError, zlib.error) as error:
+            raise LabError(
+                f"The notebook {self.path} is damaged ({str(error)[:80]}). It was left untouched."
+            ) from error
+
+    def add(self, *entries: Entry) -> int:
+        """Returns the last entry's id."""
+        rows = [
+            ((e.name, e.kind, e.created, str(e.source.get("name", "")), _words(e)), zlib.compress(e.to_json()))
+            for e in entries
+        ]
+        with self._open(writing=True) as database:
+            for listing, body in rows:
+                number = database.execute(
+                    "INSERT INTO entries (name, kind, created, source, words) VALUES (?, ?, ?, ?, ?)", listing
+                ).lastrowid
+                database.execute("INSERT INTO bodies VALUES (?, ?)", (number, body))
+        return number or 0
+
+    def entries(self, search: str = "", limit: int = -1, deleted: bool = False) -> list[Listing]:
+        """Newest first. Every word of `search` must be in the name, note, model, prompt or preset names."""
+        words = search.casefold().split()[:20]
+        query = "SELECT id, name, kind, created, source FROM entries WHERE deleted = ?" + " AND instr(words, ?)" * len(
+            words
+        )
+        with self._open() as database:
+            return [
+                Listing(*row) for row in database.execute(f"{query} ORDER BY id DESC LIMIT ?", (deleted, *words, limit))
+            ]
+
+    def entry(self, number: int) -> Entry:
+        with self._open() as database:
+            found = database.execute("SELECT body FROM bodies WHERE id = ?", (min(abs(number), 2**62),)).fetchone()
+            if not found:
+                raise LabError(f"The notebook has no entry {number}.")
+            return Entry.from_json(zlib.decompress(found[0]))
+
+    def set_deleted(self, number: int, deleted: bool) -> None:
+        """A deleted entry is only hidden, so that it can always be brought back."""
+        with self._open(writing=True) as database:
+            database.execute("UPDATE entries SET deleted = ? WHERE id = ?", (deleted, number))
+
+    def named(self, kind: str) -> dict[str, Any]:
+        with self._open() as database:
+            return {
+                name: json.loads(body)
+                for name, body in database.execute("SELECT name, body FROM named WHERE kind = ? ORDER BY name", (kind,))
+            }
+
+    def keep_named(self, kind: str, name: str, value: Any) -> str:
+        """Keeps it under `name`, or "name (2)" if that holds something else. Returns the name used."""
+        if not name.strip():
+            raise LabError("Give it a name first.")
+        body, free, copies = json.dumps(value), name.strip(), 1
+        with self._open(writing=True) as database:
+            while database.execute(
+                "SELECT 1 FROM named WHERE kind = ? AND name = ? AND body != ?", (kind, free, body)
+            ).fetchone():
+                copies += 1
+                free = f"{name.strip()} ({copies})"
+            database.execute("REPLACE INTO named VALUES (?, ?, ?)", (kind, free, body))
+        return free
+
+    def drop_named(self, kind: str, name: str) -> None:
+        with self._open(writing=True) as database:
+            database.execute("DELETE FROM named WHERE kind = ? AND name = ?", (kind, name))
+
+    def workspace(self, key: str) -> Any:
+        """That tab's working state, or else the one most recently changed."""
+        with self._open() as database:
+            found = database.execute(
+                "SELECT body FROM workspaces ORDER BY id = ? DESC, updated DESC LIMIT 1", (key,)
+            ).fetchone()
+        return json.loads(found[0]) if found else None
+
+    def keep_workspace(self, key: str, value: Any) -> None:
+        with self._open(writing=True) as database:
+            database.execute("REPLACE INTO workspaces VALUES (?, ?, ?)", (key, time.time(), json.dumps(value)))
+            database.execute(
+                "DELETE FROM workspaces WHERE id NOT IN (SELECT id FROM workspaces ORDER BY updated DESC LIMIT ?)",
+                (KEPT_WORKSPACES,),
+            )
