@@ -1,0 +1,3 @@
+from samplers.cli import main
+
+main()

@@ -1,0 +1,170 @@
+"""The options that the sampling commands share, and the experiment that they describe."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from samplers.cli.output import progress_bar, say
+from samplers.errors import LabError
+from samplers.parameters import ENGINE_NAMES
+
+if TYPE_CHECKING:
+    from samplers.experiments.setup import Setup
+    from samplers.notebook.entry import Results
+    from samplers.preset import Preset
+    from samplers.sources.base import Progress, Source
+
+engine_option = click.option(
+    "--engine", type=click.Choice(ENGINE_NAMES, False), help="Read the preset's numbers as this engine would."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+position_option = click.option("--position", type=int, help="A dump's row, from 0.")
+_SHARED = [
+    click.argument("location", metavar="SOURCE"),
+    click.option(
+        "--preset", "preset_files", multiple=True, metavar="FILE", help="A preset in any format, or a starter's name."
+    ),
+    engine_option,
+    click.option(
+        "--prompt", "prompts", multiple=True, metavar="TEXT", help="Sent through the chat template, unless --raw."
+    ),
+    click.option("--raw", is_flag=True, help="Continue the prompt as plain text."),
+    click.option("--system", default="", help="A system prompt."),
+    click.option("--reply-start", default="", help="Text that the reply starts with."),
+    click.option("--chat", metavar="FILE", help="Messages, a SillyTavern chat, or a front end's request body."),
+    click.option("--thinking/--no-thinking", default=None, help="For thinking models."),
+    click.option("--max-tokens", type=int, help="The reply's length.  [default: 64]"),
+    click.option("--stop", multiple=True, help="End the reply at this text."),
+    click.option("--seed", type=int, default=1, show_default=True, help="Reroll i uses this plus i."),
+    click.option("--context", type=int, default=0, help="A GGUF's context size.  [default: 4096]"),
+    click.option("--threads", type=int, default=0, help="CPU threads.  [default: the cores]"),
+    click.option("--gpu-layers", type=int, default=-1, help="Layers on the GPU.  [default: all]"),
+    click.option("--width", type=int, default=0, help="Rerolls decoded at once; it changes the text.  [default: 8]"),
+    click.option(
+        "--vocabulary", default="", metavar="FILE", help="A GGUF or tokenizer.json, for a dump that has only ids."
+    ),
+    click.option("--model", default="", help="Which of a server's models. Its key goes in SAMPLER_LAB_API_KEY."),
+    click.option("--save", metavar="NAME", help="Keep the experiment in the notebook."),
+    json_option,
+]
+
+
+@dataclass
+class Experiment:
+    source: "Source"
+    setup: "Setup"
+    progress: "Progress"
+    as_json: bool
+    save_as: str | None
+
+    def save(self, kind: str, results: "Results | None" = None) -> None:
+        if self.save_as is not None:
+            from samplers.notebook.entry import new_entry
+            from samplers.notebook.results import results_of
+            from samplers.notebook.store import Notebook
+
+            results = results or results_of(kind, self.source, self.setup, self.progress)
+            number = Notebook().add(new_entry(self.save_as, kind, self.setup, self.source.identity(), results))
+            say(f"Kept in the notebook as entry {number}.", error=True)
+
+
+def read_preset_option(name: str, engine: str | None) -> "Preset":
+    from samplers.engines import engine_of
+    from samplers.engines.editing import on_engine
+    from samplers.engines.starters import STARTERS
+    from samplers.formats import import_file
+    from samplers.home import typed_path
+
+    if name in STARTERS and not typed_path(name).exists():
+        return on_engine(STARTERS[name][0], engine or "llama.cpp")
+    imported = import_file(name, engine)
+    if refused := engine_of(imported.preset).refused(imported.preset):
+        raise LabError(f"{name}: {refused[0].message}")
+    for finding in imported.findings():
+        say(f"Note: {finding.message}", error=True)
+    return imported.preset
+
+
+def _prompt(given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The prompt, and the rest of the request body if it came from one."""
+    from msgspec.structs import replace
+
+    from samplers.home import typed_path
+    from samplers.sources import chats
+    from samplers.sources.prompt import STORY_PROMPT, Message, Prompt
+    from samplers.texts import read_limited
+
+    prompt, request = (
+        chats.read_chat(read_limited(typed_path(given["chat"]), chats.MAX_BYTES))
+        if given["chat"]
+        else (STORY_PROMPT, {})
+    )
+    if given["raw"] and given["chat"]:
+        raise LabError("--raw and --chat cannot be used together.")
+    prompt = Prompt(raw=prompt.last_text) if given["raw"] else prompt
+    prompt = prompt.asking(given["prompts"][0]) if given["prompts"] else prompt
+    if given["system"]:
+        prompt = replace(
+            prompt, messages=(Message("system", given["system"]), *(m for m in prompt.messages if m.role != "system"))
+        )
+    changes = {
+        key: given[key] for key in ("reply_start", "thinking", "max_tokens", "stop") if given[key] not in (None, "", ())
+    }
+    return replace(prompt, **changes), request
+
+
+@contextmanager
+def _opened(given: dict[str, Any], several: bool) -> Iterator[Experiment]:
+    import json
+    import os
+
+    from samplers.experiments.setup import Setup
+    from samplers.formats import read_preset
+    from samplers.preset import Preset
+    from samplers.sources import anchored, open_source
+    from samplers.sources.base import SourceSpec
+
+    if not several and max(len(given["preset_files"]), len(given["prompts"])) > 1:
+        raise LabError("This command takes one --preset and one --prompt. Use compare for several.")
+    prompt, request = _prompt(given)
+    presets = tuple(read_preset_option(name, given["engine"]) for name in given["preset_files"])
+    if request and not presets:
+        presets = (read_preset(json.dumps(request), given["engine"]).preset,)
+    spec = anchored(SourceSpec(**{name: given[name] for name in SourceSpec.__struct_fields__}))
+    setup = Setup(
+        spec,
+        prompt,
+        presets,
+        focus=0,
+        seed=given["seed"],
+        position=0,
+        path_seed=given["seed"],
+        more_prompts=given["prompts"][1:],
+    )
+    with progress_bar() as progress, open_source(spec, progress, os.environ.get("SAMPLER_LAB_API_KEY", "")) as source:
+        if not source.writes and (given["prompts"] or given["chat"]):
+            say("Note: a dump is a recording, so the prompt is not used.", error=True)
+        default = Preset(given["engine"] or source.engine or "llama.cpp")
+        yield Experiment(source, setup.but(presets=presets or (default,)), progress, given["as_json"], given["save"])
+
+
+def sampling_command(*own_options: Any, several: bool = False) -> Callable[[Callable[..., None]], click.Command]:
+    """Makes a command of a function that takes an `Experiment` and its own options."""
+
+    def make(function: Callable[..., None]) -> click.Command:
+        own = function.__code__.co_varnames[1 : function.__code__.co_argcount]
+
+        @wraps(function)
+        def command(**given: Any) -> None:
+            with _opened(given, several) as experiment:
+                function(experiment, **{name: given[name] for name in own})
+
+        for option in reversed((_SHARED[0], *own_options, *_SHARED[1:])):
+            command = option(command)
+        return click.command()(command)
+
+    return make

@@ -1,0 +1,60 @@
+"""Printing for people and for scripts."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str, error: bool = False) -> None:
+    """Control characters in a model's text would otherwise drive the terminal."""
+    click.echo(_CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text), err=error)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def say_json(data: Any) -> None:
+    click.echo(json.dumps(_finite(data)))
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    cells = [list(headings), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    say(
+        "\n".join(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells
+        )
+    )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
+    """On stderr, once the work has taken long enough to need one."""
+    from tqdm import tqdm
+
+    with tqdm(
+        total=1,
+        bar_format="{desc} {percentage:3.0f}%|{bar:30}| {elapsed}",
+        leave=False,
+        delay=0.7,
+        miniters=0,
+        mininterval=0.25,
+    ) as bar:
+
+        def report(share: float, activity: str) -> None:
+            bar.set_description_str(activity, refresh=False)
+            bar.update(min(share, 1) - bar.n)
+
+        yield report

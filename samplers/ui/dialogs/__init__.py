@@ -1,0 +1,1 @@
+"""The toolbar's dialogs, in Streamlit's own widgets."""

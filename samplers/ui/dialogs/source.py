@@ -1,0 +1,172 @@
+"""Choosing where logits come from."""
+
+import hashlib
+import time
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import streamlit as st
+
+from samplers.experiments.recording import record
+from samplers.home import home
+from samplers.runners import generate
+from samplers.sources import SAMPLES, anchored, hub
+from samplers.sources.base import SourceSpec
+from samplers.sources.discovery import local_models
+from samplers.ui.dialogs.common import choose_preset, errors_shown, plain, progress_bar
+from samplers.ui.panels.panel import Panel
+from samplers.ui.session import Session
+
+
+def _open(session: Session, spec: SourceSpec, api_key: str = "") -> None:
+    checked = anchored(spec)
+    session.notice = None
+    session.load(lambda _: checked, api_key)
+    st.rerun()
+
+
+def _local_model(panel: Panel) -> None:
+    spec, found = panel.setup.source, local_models()
+    if st.button(
+        "Use the starter model",
+        help="SmolLM2-135M-Instruct: a 270 MB download from the Hugging Face Hub, the first time.",
+    ):
+        panel.on_starter()
+        st.rerun()
+    with st.form("model", border=False):
+        placeholder = "Choose one" if found else "None found in the Hugging Face, LM Studio or Ollama folders"
+        picked = st.selectbox("A GGUF on this machine", found, None, found.__getitem__, placeholder=placeholder)
+        typed = st.text_input(
+            "Or the path of a GGUF",
+            spec.location if spec.location.endswith(".gguf") else "",
+            help="For a split model, any of its parts.",
+        )
+        context, threads, layers, width = st.columns(4)
+        settings = {
+            "context": context.number_input(
+                "Context size", 0, value=spec.context or None, step=1024, placeholder="4096"
+            ),
+            "threads": threads.number_input("Threads", 0, value=spec.threads or None, placeholder="all cores"),
+            "gpu_layers": layers.number_input(
+                "GPU layers",
+                -1,
+                value=None if spec.gpu_layers < 0 else spec.gpu_layers,
+                placeholder="all",
+                help="Used when llama-cpp-python was built for a GPU.",
+            ),
+            "width": width.number_input(
+                "Rerolls at once",
+                0,
+                value=spec.width or None,
+                placeholder="8",
+                help="More is faster, and changes the texts. 1 matches llama-server.",
+            ),
+        }
+        if st.form_submit_button("Load the model", type="primary"):
+            given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
+            _open(panel.session, SourceSpec(str(picked or typed), **given))
+
+
+def _hub(panel: Panel) -> None:
+    address = st.selectbox(
+        "A repository, as owner/name or owner/name:quantisation",
+        hub.RECOMMENDED,
+        None,
+        accept_new_options=True,
+        placeholder="Choose one, or type your own",
+    )
+    if not address:
+        st.caption(
+            "  \n".join(
+                f"**{plain(name.split('/')[1].split('-GGUF')[0])}**: {merit}."
+                for name, merit in hub.RECOMMENDED.items()
+            )
+        )
+        return
+    models = st.cache_data(ttl=600, show_spinner="Asking the Hub for sizes…")(hub.matching_models)(address)
+    model = st.selectbox("Quantisation", models, format_func=lambda model: f"{model.name} ({model.size_text})")
+    if st.button(f"Download {model.size_text} and load", type="primary"):
+        panel.session.load(lambda progress: SourceSpec(str(hub.download_model(model, progress))))
+        st.rerun()
+
+
+def _stored(uploads: list[Any]) -> Path:
+    """Uploads are kept as files, so that they can be mapped, and opened again after a restart."""
+    folder = home(
+        "uploads",
+        hashlib.sha256(b"".join(hashlib.sha256(upload.getbuffer()).digest() for upload in uploads)).hexdigest()[:16],
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / PureWindowsPath(upload.name).name for upload in uploads]
+    for upload, path in zip(uploads, paths, strict=True):
+        if not path.exists() or path.stat().st_size != upload.size:
+            path.write_bytes(upload.getbuffer())
+    return paths[0] if len(paths) == 1 else folder
+
+
+def _dump(panel: Panel) -> None:
+    if sample := st.pills("A bundled sample", SAMPLES, format_func=SAMPLES.__getitem__):
+        _open(panel.session, SourceSpec(sample))
+    with st.form("dump", border=False):
+        formats = ".npy, .npz, safetensors, CSV, a saved response, a llama-perplexity file, or llama-debug's files"
+        uploads = st.file_uploader(f"Or your own logits: {formats}", accept_multiple_files=True)
+        typed = st.text_input(
+            "Or the path of a dump", help="Best for large files, which are then read a row at a time."
+        )
+        vocabulary = st.text_input("Token texts from", placeholder="A GGUF or tokenizer.json, if the dump has only ids")
+        if st.form_submit_button("Open the dump", type="primary"):
+            _open(panel.session, SourceSpec(str(_stored(uploads)) if uploads else typed, vocabulary=vocabulary.strip()))
+
+
+def _server(panel: Panel) -> None:
+    spec = panel.setup.source
+    with st.form("server", border=False):
+        url = st.text_input(
+            "Address of llama-server, ik_llama.cpp, vLLM, Ollama or another OpenAI-compatible server",
+            spec.location if spec.is_server else "http://127.0.0.1:8080",
+        )
+        model, key, width = st.columns([2, 2, 1.4])
+        name = model.text_input("Model", spec.model, placeholder="if it serves several")
+        api_key = key.text_input(
+            "API key", type="password", autocomplete="off", help="Sent only to this address, and never saved."
+        )
+        at_once = width.number_input(
+            "Requests at once", 0, 32, None, placeholder="its slots", help="With 1, a llama-server repeats its seeds."
+        )
+        if st.form_submit_button("Connect", type="primary"):
+            _open(
+                panel.session,
+                SourceSpec(url if "://" in url else f"http://{url}", model=name.strip(), width=at_once or 0),
+                api_key,
+            )
+
+
+def _record(panel: Panel) -> None:
+    source, setup = panel.source, panel.setup
+    if not source.writes:
+        st.info("Load a model or connect to a server first. Its logits can then be saved here, to use without it.")
+        return
+    with st.form("record", border=False):
+        index = choose_preset("Record the reroll of", setup, setup.focus)
+        seed = st.number_input("Seed", 0, value=setup.seed)
+        text = st.text_area("Or feed this text through the model, after the prompt")
+        asked = st.form_submit_button("Record", type="primary")
+    if asked:
+        progress, path = progress_bar(), home("dumps", time.strftime("%Y-%m-%d-%H%M%S.npz"))
+        tokens = (
+            source.vocabulary.tokenize(text)
+            if text
+            else generate(source, setup.prompt, [setup.presets[index]], [seed]).complete(progress)[0].tokens
+        )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        record(source, source.encode(setup.prompt), tokens, path, progress)
+        progress(1, f"Recorded {len(tokens)} rows in {path}")
+        st.download_button("Download the dump", path.read_bytes, path.name, on_click="ignore")
+
+
+@st.dialog("Source of the logits", width="medium", on_dismiss="rerun")
+def open_dialog(panel: Panel) -> None:
+    sections = {"Model": _local_model, "Hugging Face": _hub, "Server": _server, "Dump": _dump, "Record a dump": _record}
+    for tab, section in zip(st.tabs(list(sections)), sections.values(), strict=True):
+        with tab, errors_shown():
+            section(panel)
