@@ -108,8 +108,9 @@ class Row:
         cls, ids: Sequence[int] | Ints, values: Sequence[float] | Floats, floored: int = 0
     ) -> "Row":
         order = np.argsort(ids)
-        logits = np.asarray(values, np.float32)[order]
-        seen = float(np.exp(logits, dtype=np.float64).sum())
+        with np.errstate(over="ignore"):
+            logits = np.asarray(values, np.float32)[order]
+            seen = float(np.exp(logits, dtype=np.float64).sum())
         if seen > 1.02:
             raise LabError(f"A row's probabilities add up to {seen:.3g}, which is more than 1.")
         unseen = 1 - seen if seen < 1 - 1e-7 else 0.0

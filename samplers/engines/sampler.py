@@ -9,6 +9,7 @@ import numpy as np
 
 from samplers.data import NOT_NUMBERS, UNSEEN, Floats, Row, Vocabulary, all_ids
 from samplers.engines.chain import Link, build_chain, picker_of, refuse_if_engine_would
+from samplers.engines.profiles import engine_of
 from samplers.engines.trace import Outcome, Trace, advance
 from samplers.errors import LabError, blaming
 from samplers.preset import Preset
@@ -61,7 +62,7 @@ class Sampler:
         if not isinstance(vocabulary, Vocabulary):
             vocabulary = NO_VOCABULARY if vocabulary is None else Vocabulary(vocabulary)
         self.preset, self.seed, self.vocabulary = preset, int(seed), vocabulary
-        self.state = State(self.seed, history)
+        self.state = State(self.seed, history, engine_of(preset).seeds_carry)
         if self.state.history and not 0 <= min(self.state.history) <= max(self.state.history) < UNSEEN:
             raise LabError(f"history must hold token ids, from 0 to {UNSEEN - 1}.")
         self._built: tuple[int, tuple[Link, ...]] = (0, ())
@@ -141,8 +142,9 @@ class Sampler:
         twin.preset, twin._built = preset, (0, ())
         return twin
 
-    def branch(self, flow: list[Candidates], token: int) -> "Sampler":
-        """A clone that has drawn `token` at the end of one of a trace's flows."""
+    def branch(self, outcome: Outcome, token: int) -> "Sampler":
+        """A clone whose coins fell as in one of a trace's outcomes, and which then drew `token`."""
         twin = self.clone()
-        twin.accept(twin.draw_from(list(flow), token).token)
+        twin.state.used["coin"] += len(outcome.coins)
+        twin.accept(twin.draw_from(list(outcome.flow), token).token)
         return twin

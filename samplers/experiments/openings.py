@@ -1,18 +1,21 @@
 """The tree of a reply's first tokens, computed best-first instead of sampled."""
 
 import heapq
+import math
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+import numpy as np
+
 from samplers.data import UNSEEN, Tokens, Vocabulary
 from samplers.engines.chain import picker_of
 from samplers.engines.sampler import Sampler
-from samplers.engines.trace import Outcome, mixture
+from samplers.engines.trace import Outcome
 from samplers.errors import LabError
 from samplers.experiments.measures import WORD
 from samplers.preset import Preset
@@ -21,7 +24,15 @@ from samplers.sources.prompt import Prompt
 
 SMALLEST = 1e-6  # Less likely branches are left unexplored.
 WORD_COUNTS = (1, 3, 5)
-Branch = tuple[float, int, Tokens, Callable[[], Sampler]]  # Minus its probability, a tie-breaker, its path, its state.
+WHOLE = (0.0, 1.0)
+
+
+class Branch(NamedTuple):
+    minus_p: float
+    order: int
+    tokens: Tokens
+    sampler: Callable[[], Sampler]
+    spans: dict[Hashable, tuple[float, float]]  # Where each random number used so far must have fallen.
 
 
 class Opening(NamedTuple):
@@ -97,44 +108,50 @@ class Explorer:
         )
         root = Sampler(preset, 1, vocabulary=source.vocabulary, history=self.context.tokens)
         self._order = count()
-        self._frontier: list[Branch] = [(-1.0, 0, (), lambda: root)]
+        self._frontier: list[Branch] = [Branch(-1.0, -1, (), lambda: root, {})]
 
     def complete(self, progress: Progress = no_progress) -> Tree:
         expanded = 0
         while self._frontier and expanded < self.budget:
             batch: list[Branch] = []
             while self._frontier and len(batch) < self.source.width:
-                if not self._done((node := heapq.heappop(self._frontier))[2]):
+                if not self._done((node := heapq.heappop(self._frontier)).tokens):
                     batch.append(node)
-            rows = self.source.rows_after(self.context, [tokens for _, _, tokens, _ in batch])
-            for negative, _, tokens, sampler_for in batch:
-                sampler = sampler_for()
-                outcomes = sampler.trace(rows[tokens]).outcomes
-                # What adaptive-p learns depends on how a coin fell, so then each fall is a branch of its own.
-                learns = picker_of(sampler.chain(len(outcomes[0].flow[0]))) is not None
-                for group in [[outcome] for outcome in outcomes] if learns else [outcomes]:
-                    self._grow(tokens, -negative * sum(outcome.chance for outcome in group), sampler, group, learns)
+            rows = self.source.rows_after(self.context, [branch.tokens for branch in batch])
+            for branch in batch:
+                sampler = branch.sampler()
+                for number, outcome in enumerate(sampler.trace(rows[branch.tokens]).outcomes):
+                    self._grow(branch, sampler, number, outcome)
             expanded += len(batch)
             progress(min(expanded / self.budget, 1), "Exploring openings")
         return self.tree
 
-    def _grow(self, tokens: Tokens, mass: float, sampler: Sampler, outcomes: list[Outcome], learns: bool) -> None:
-        final, row_of = mixture(outcomes), self.source.row
-        worthwhile = (final.p * mass >= SMALLEST) & (final.ids < UNSEEN)
-        coins = outcomes[0].coins
+    def _grow(self, branch: Branch, sampler: Sampler, number: int, outcome: Outcome) -> None:
+        """A branch's probability is the share of all random numbers that lead down it."""
+        chain, final, spans = sampler.chain(len(outcome.flow[0])), outcome.flow[-1], dict(branch.spans)
+        tossed = [
+            link.chance
+            for link, given in zip(chain, outcome.flow, strict=False)
+            if link.chance is not None and len(given) > 1
+        ]
+        for skipped, (chance, fell) in enumerate(zip(tossed, outcome.coins, strict=True)):
+            low, high = spans.get(coin := sampler.state.coming("coin", skipped), WHOLE)
+            spans[coin] = (low, min(high, chance)) if fell else (max(low, chance), high)
+        draw = None if picker_of(chain) and len(final) == 1 else sampler.state.coming("draw")
+        low, high = spans.pop(draw, WHOLE)
+        mass = math.prod(max(end - start, 0) for start, end in spans.values())
+        edges = np.concatenate([[0], final.probabilities().cumsum()]).clip(low, max(low, high))
 
         def child(token: int) -> Sampler:
-            # Traced again on demand: keeping each flow would hold a whole row for every branch.
-            if not learns:
-                (twin := sampler.clone()).accept(token)
-                return twin
-            again = sampler.trace(row_of(self.context, tokens)).outcomes
-            return sampler.branch(next(outcome.flow for outcome in again if outcome.coins == coins), token)
+            # Traced again on demand: keeping each outcome would hold a whole row for every branch.
+            return sampler.branch(sampler.trace(self.source.row(self.context, branch.tokens)).outcomes[number], token)
 
-        for token, p in zip(final.ids[worthwhile].tolist(), (final.p[worthwhile] * mass).tolist(), strict=True):
-            path = (*tokens, token)
+        for at in np.flatnonzero((np.diff(edges) * mass >= SMALLEST) & (final.ids < UNSEEN)).tolist():
+            token, span = int(final.ids[at]), (float(edges[at]), float(edges[at + 1]))
+            path, p = (*branch.tokens, token), (span[1] - span[0]) * mass
             self.tree.reached[path] += p
             self.tree.resting[path] += p
-            self.tree.resting[tokens] -= p
-            branch: Branch = (-p, next(self._order) + 1, path, partial(child, token))
-            heapq.heappush(self._frontier, branch)
+            self.tree.resting[branch.tokens] -= p
+            heapq.heappush(
+                self._frontier, Branch(-p, next(self._order), path, partial(child, token), spans | {draw: span})
+            )

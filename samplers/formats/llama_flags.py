@@ -3,11 +3,12 @@
 import re
 import shlex
 from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Any
 
 from samplers.engines import engine_of
 from samplers.errors import LabError, blaming
-from samplers.formats.base import Format, Reading, all_values
+from samplers.formats.base import SYNONYMS, Format, Reading, all_values
 from samplers.formats.llama_server import sampler_names
 from samplers.parameters import PARAMETERS
 from samplers.preset import Preset
@@ -24,8 +25,6 @@ KEY_OF = {flag: key for key, flag in FLAG_OF.items()} | {
 }
 SWITCHES = ("ignore_eos", "adaptive_updt_w_cur")
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
-# Flags that share no more than a few letters with a sampler's, and need no "did you mean".
-_LIKE_A_SAMPLER = re.compile(r"^(te?m|top|min-?p|typ|xtc|dry-[^r]|rep|pres|freq|miro|adap|dyna|sampl)", re.IGNORECASE)
 Options = list[tuple[str, str | None]]
 
 
@@ -44,7 +43,13 @@ def read_options(reading: Reading, options: Iterable[tuple[str, str | None]], da
         key, spelt = KEY_OF.get(flag.replace("_", "-")), dashes + flag
         if key is None:
             names = {dashes + name: ours for name, ours in KEY_OF.items()}
-            reading.note_other(spelt, number(text or ""), names, not _LIKE_A_SAMPLER.match(flag))
+            # llama.cpp has hundreds of other flags, so only a near miss of a sampler's is a finding.
+            near_miss = (
+                len(reading.findings) < 50 and len(flag) > 3 and get_close_matches(flag[:40].lower(), KEY_OF, 1, 0.8)
+            )
+            reading.note_other(
+                spelt, number(text or ""), names, expected=not near_miss and flag.replace("-", "_") not in SYNONYMS
+            )
         elif key in SWITCHES:
             reading.put(key, (text or "true").lower() in ("true", "1", "on", "enabled"), spelt)
         elif text is None:

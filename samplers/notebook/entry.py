@@ -26,7 +26,7 @@ class Text(Struct, frozen=True):
 class Table(Struct, frozen=True):
     title: str
     columns: list[str]
-    rows: list[list[str | float | None]]
+    rows: list[list[str | int | float | None]]
 
 
 class Chart(Struct, frozen=True):

@@ -146,7 +146,7 @@ def vector_exp_sum(logits: Floats, best: F32, tail: F32) -> float:
             series = F32(1) + x * (F32(1) + x * (F32(1 / 2) + x * (F32(1 / 6) + x * series)))
             two_to_whole = np.int32(np.int32(whole + F32(127)) << 23).view(F32)
             subtotal += series * two_to_whole if gap >= -tail else F32(0)
-        total += subtotal
+        total += float(subtotal)
     return total
 
 

@@ -29,18 +29,19 @@ _stream = lru_cache(maxsize=256)(_Stream)
 
 
 class State:
-    __slots__ = ("_stream", "history", "memory", "prompt_length", "used")
+    __slots__ = ("history", "memory", "prompt_length", "streams", "used")
 
-    def __init__(self, seed: int, history: Iterable[int]) -> None:
-        self._stream = _stream(seed)
+    def __init__(self, seed: int, history: Iterable[int], seeded_alike: bool) -> None:
+        """llama.cpp seeds XTC's generator as it seeds the draw's, so a later coin reuses an earlier draw's number."""
+        self.streams = {"draw": _stream(seed), "coin": _stream(seed if seeded_alike else seed ^ 0x9E3779B9)}
         self.history = array("i", history)
         self.prompt_length = len(self.history)
-        self.used = {"draw": 0, "coin": 0}  # Each random stage has its own generator, all seeded alike.
+        self.used = {"draw": 0, "coin": 0}
         self.memory: dict[str, tuple[np.float32, ...]] = {}
 
     def copy(self) -> "State":
         twin = State.__new__(State)
-        twin._stream, twin.prompt_length = self._stream, self.prompt_length
+        twin.streams, twin.prompt_length = self.streams, self.prompt_length
         twin.history, twin.used, twin.memory = self.history[:], dict(self.used), dict(self.memory)
         return twin
 
@@ -48,20 +49,24 @@ class State:
         start = max(len(self.history) - window, 0 if with_prompt else self.prompt_length)
         return np.frombuffer(self.history[start:], np.int32)
 
-    def _advance(self, generator: str, count: int) -> int:
-        start = self.used[generator]
-        self.used[generator] = start + count
-        if start + count > len(self._stream.outputs):
-            self._stream.reach(start + count)
-        return start
+    def _take(self, generator: str, count: int) -> "array[int]":
+        stream, start = self.streams[generator], self.used[generator]
+        self.used[generator] = end = start + count
+        if end > len(stream.outputs):
+            stream.reach(end)
+        return stream.outputs[start:end]
 
     def uniform(self) -> float:
         """The next double in [0, 1), made of two outputs as libstdc++ makes it."""
-        at, outputs = self._advance("draw", 2), self._stream.outputs
-        return (outputs[at] + outputs[at + 1] * 2.0**32) / 2.0**64
+        low, high = self._take("draw", 2)
+        return (low + high * 2.0**32) / 2.0**64
 
     def coin(self, chance: float) -> bool:
-        return bool(np.float32(self._stream.outputs[self._advance("coin", 1)] / 2**32) <= np.float32(chance))
+        return bool(np.float32(self._take("coin", 1)[0] / 2**32) <= np.float32(chance))
+
+    def coming(self, generator: str, skipped: int = 0) -> tuple[object, int]:
+        """Names the output that will decide the next draw, or a coming coin. Equal names are one number."""
+        return self.streams[generator], self.used[generator] + skipped + (generator == "draw")
 
 
 class Stage:

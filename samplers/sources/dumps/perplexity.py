@@ -35,7 +35,9 @@ def read(path: Path) -> Recording:
 
     def stored(position: int) -> tuple[float, float, np.ndarray]:
         steps = np.fromfile(path, "<u2", row_bytes // 2, offset=rows_start + position * row_bytes)
-        scale, base = steps[:4].view("<f4")
+        scale, base = steps[:4].view("<f4").tolist()
+        if not (0 <= scale * STEPS < 100 and -200 < base <= 0):
+            raise LabError(f"{path.name} is damaged: a row's scale is impossible.")
         return scale, base, steps[4 : 4 + size]
 
     def read_row(position: int) -> Row:

@@ -62,6 +62,11 @@ def steps_of(part: dict[str, Any]) -> list[Step]:
     return [_step(entry) for entry in entries if entry]
 
 
+def new_steps(part: dict[str, Any], seen: int) -> list[Step]:
+    """The last chunk of an older llama-server's stream repeats every step."""
+    return steps_of(part)[seen if part.get("stop") is True else 0 :]
+
+
 def _passages(documents: list[Any]) -> Iterator[tuple[str, list[Step]]]:
     """Chunks of a stream join up by their choice's index, until one says that it is the last."""
     unfinished: dict[Any, tuple[str, list[Step]]] = {}
@@ -75,7 +80,7 @@ def _passages(documents: list[Any]) -> Iterator[tuple[str, list[Step]]]:
             key = (document.get("id"), part.get("index", 0))
             prompt = document.get("prompt")
             steps = unfinished.setdefault(key, (prompt if isinstance(prompt, str) else "", []))[1]
-            steps += steps_of({"logprobs": part.get("prompt_logprobs")}) + steps_of(part)
+            steps += steps_of({"logprobs": part.get("prompt_logprobs")}) + new_steps(part, len(steps))
             if part.get("finish_reason") or part.get("stop") is True or part.get("done"):
                 yield unfinished.pop(key)
     yield from unfinished.values()

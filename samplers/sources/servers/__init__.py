@@ -7,8 +7,6 @@ from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.llama_cpp import IkServer, LlamaServer
 from samplers.sources.servers.server import MALFORMED, Server
 
-UNSTATED_SLOTS = 4
-
 
 def _chosen(names: list[str], wanted: str) -> str:
     if not names:
@@ -29,6 +27,6 @@ def connect(spec: SourceSpec, api_key: str = "") -> Server:
         listing = connection.ask_if_there("/v1/models")
         if "data" not in listing:
             raise connection.failure("is neither a llama-server nor OpenAI-compatible: it has no /props or /v1/models")
-        name = _chosen([str(model["id"]) for model in listing["data"] or ()], spec.model)
+        models = {str(model["id"]): model for model in listing["data"] or ()}
         kind = OllamaServer if "version" in connection.ask_if_there("/api/version") else OpenAiServer
-        return kind(connection, spec, name, UNSTATED_SLOTS)
+        return kind(connection, spec, models[_chosen(list(models), spec.model)])

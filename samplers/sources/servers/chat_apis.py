@@ -1,21 +1,26 @@
-"""Servers that apply the chat template themselves and list at most 20 tokens: OpenAI-compatible ones, and Ollama."""
+"""Servers that list at most 20 tokens, by text: OpenAI-compatible ones, and Ollama."""
 
-from typing import Any
+from functools import lru_cache
 
 import msgspec
 
 from samplers.data import Tokens
-from samplers.sources.base import Context
+from samplers.sources.base import Context, SourceSpec
 from samplers.sources.prompt import Prompt
+from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.server import Body, Server
 
-
-def _messages(prompt: Prompt, reply: str) -> list[Any]:
-    return [*msgspec.to_builtins(prompt.messages), *([{"role": "assistant", "content": reply}] if reply else [])]
+UNSTATED_SLOTS = 4
+# Others may take a half-written reply for a finished turn, and list the odds for a new one without a word.
+CONTINUES_REPLIES = ("vllm", "sglang")
 
 
 class OpenAiServer(Server):
     engine, kind = "vllm", "OpenAI-compatible server"
+
+    def __init__(self, connection: Connection, spec: SourceSpec, model: Body) -> None:
+        super().__init__(connection, spec, str(model["id"]), UNSTATED_SLOTS)
+        self.continues_replies = model.get("owned_by") in CONTINUES_REPLIES
 
     def request(
         self, context: Context, reply: Tokens, settings: Body, max_tokens: int, listed: int
@@ -24,8 +29,15 @@ class OpenAiServer(Server):
         body = settings | {"model": self.name, "max_tokens": max_tokens}
         if prompt.raw is not None:
             return "/v1/completions", body | {"prompt": prompt.raw + text, "logprobs": listed}
-        body |= {"messages": _messages(prompt, text), "logprobs": True, "top_logprobs": listed}
-        body |= {"continue_final_message": True, "add_generation_prompt": False} if text else {}
+        body |= {"messages": list(msgspec.to_builtins(prompt.messages)), "logprobs": True, "top_logprobs": listed}
+        if text:
+            if not self.continues_replies:
+                raise self.connection.failure(
+                    "is not known to continue a half-written chat reply. Use a raw-text prompt, "
+                    "or a vllm preset and no branch"
+                )
+            body["messages"].append({"role": "assistant", "content": text})
+            body |= {"continue_final_message": True, "add_generation_prompt": False}
         body |= {} if prompt.thinking is None else {"chat_template_kwargs": {"enable_thinking": prompt.thinking}}
         return "/v1/chat/completions", body
 
@@ -35,18 +47,30 @@ class OllamaServer(Server):
 
     engine, kind = "ollama", "Ollama"
 
+    def __init__(self, connection: Connection, spec: SourceSpec, model: Body) -> None:
+        super().__init__(connection, spec, str(model["id"]), UNSTATED_SLOTS)
+        self.render = lru_cache(maxsize=64)(self._render)
+
+    def _render(self, prompt: Prompt) -> str:
+        """Many of its templates close a half-written reply, so a chat is rendered once and continued as raw text."""
+        if prompt.raw is not None:
+            return prompt.raw
+        body = {"model": self.name, "messages": msgspec.to_builtins(prompt.messages), "stream": False}
+        body |= {"_debug_render_only": True} | ({} if prompt.thinking is None else {"think": prompt.thinking})
+        rendered = (self.connection.ask("/api/chat", body).get("_debug_info") or {}).get("rendered_template")
+        if not isinstance(rendered, str):
+            raise self.connection.failure("does not show its rendered chat template. Update Ollama, or use raw text")
+        return rendered
+
     def request(
         self, context: Context, reply: Tokens, settings: Body, max_tokens: int, listed: int
     ) -> tuple[str, Body]:
         prompt, text = self.prompt_and_reply(context, reply)
         body = {
             "model": self.name,
-            "options": settings | {"num_predict": max_tokens},
+            "prompt": self.render(prompt) + text,
+            "raw": True,
             "logprobs": True,
             "top_logprobs": listed,
         }
-        if prompt.raw is not None:
-            return "/api/generate", body | {"prompt": prompt.raw + text, "raw": True}
-        return "/api/chat", body | {"messages": _messages(prompt, text)} | (
-            {} if prompt.thinking is None else {"think": prompt.thinking}
-        )
+        return "/api/generate", body | {"options": settings | {"num_predict": max_tokens}}

@@ -9,7 +9,7 @@ from samplers.data import Row, Tokens
 from samplers.errors import LabError, blaming
 from samplers.sources.base import Context, Source, SourceSpec
 from samplers.sources.dumps.listings import GrowingVocabulary, Step
-from samplers.sources.dumps.responses import steps_of
+from samplers.sources.dumps.responses import new_steps
 from samplers.sources.prompt import MAX_REPLY_TOKENS, Prompt
 from samplers.sources.servers.connection import Connection
 
@@ -75,9 +75,9 @@ class Server(Source):
         self.vocabulary.end_tokens = self.vocabulary.end_tokens.union(ends)
         return row
 
-    def steps(self, document: Body) -> list[Step]:
+    def steps(self, document: Body, seen: int = 0) -> list[Step]:
         with blaming(f"The answer of {self.connection.address} cannot be read", *MALFORMED):
-            return [step for part in document.get("choices", [document]) for step in steps_of(part)]
+            return [step for part in document.get("choices", [document]) for step in new_steps(part, seen)]
 
     def probe_settings(self) -> list[Body]:
         """Settings to try in turn for a row. A server lists nothing when its pick ends the reply."""
@@ -100,8 +100,7 @@ class Server(Source):
         """The server's own reply, token by token."""
         index, text = 0, False
         for chunk in self.connection.stream(*self.request(context, (), settings, max_tokens, self.listed)):
-            # The last chunk of an older llama-server repeats every step.
-            for step in self.steps(chunk)[index if chunk.get("stop") is True else 0 :]:
+            for step in self.steps(chunk, index):
                 assert step.chosen
                 yield Written(index, self.vocabulary.learn(step.chosen.id, step.chosen.piece), self.row_of(step))
                 index += 1

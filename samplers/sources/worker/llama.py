@@ -126,7 +126,7 @@ class Llama:
 
     def tokenize(self, text: str, special: bool = False) -> list[int]:
         data = text.encode()
-        tokens = (lib.llama_token * (len(data) + 8))()
+        tokens = (lib.llama_token * (3 * len(data) + 8))()  # A space can become three byte tokens.
         return tokens[: lib.llama_tokenize(self.vocab, data, len(data), tokens, len(tokens), special, special)]
 
     def _render(self, prompt: Prompt) -> str:

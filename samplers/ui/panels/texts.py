@@ -128,7 +128,7 @@ class TextsPanel(ControlsPanel):
         spans = _spans(reroll, len(reroll.picks), reroll.finish, picked, parted, rare_below)
         label = f"Text of {LETTERS[preset]}, seed {reroll.task.seed}. Enter and the arrow keys pick a token."
         return h.div(
-            ".text",
+            ".reply",
             w.tinted(preset),
             w.action("pick", key),
             self.region(f"text {key}", spans),

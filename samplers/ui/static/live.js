@@ -67,7 +67,7 @@ class Live {
   pressed(event) {
     const { target, key } = event;
     const step = { Enter: 0, ArrowLeft: -1, ArrowRight: 1 }[key];
-    if (!target.matches(".text[data-action]") || step === undefined) return;
+    if (!target.matches(".reply") || step === undefined) return;
     event.preventDefault();
     const at = target.querySelector(".picked")?.dataset.i;
     this.actOn(target, at === undefined ? 0 : Math.max(0, Number(at) + step));

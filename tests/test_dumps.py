@@ -1,0 +1,308 @@
+"""Dumps of every format, real ones where a program can write them here."""
+
+import io
+import json
+import math
+import struct
+import subprocess
+import tracemalloc
+import zipfile
+
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from samplers import LabError, Row, Sampler
+from samplers.engines.starters import DEFAULTS
+from samplers.experiments.buckets import NEAR_BEST, occupancy
+from samplers.experiments.inspection import unknowns
+from samplers.experiments.recording import record
+from samplers.runners import generate
+from samplers.sources import SAMPLES, open_source, sample_path
+from samplers.sources.base import Context, SourceSpec
+from samplers.sources.hub import download_file
+from samplers.sources.prompt import STORY_PROMPT, Prompt
+from samplers.sources.starter import STARTER
+from tests.outside import post, program
+from tests.presets import only
+
+LOGITS = np.array([[1, 2, 3, 0.5], [4, 0, -1, 2]])
+
+
+def opened(path, data=None, **settings):
+    if data is not None:
+        path.write_bytes(data if isinstance(data, bytes) else data.encode())
+    return open_source(SourceSpec(str(path), **settings))
+
+
+def listed(dump, position=0):
+    row = dump.row_at(position)
+    return {
+        dump.vocabulary.text(token): round(p, 4)
+        for token, p in zip(row.ids.tolist(), row.probabilities().tolist(), strict=True)
+    }
+
+
+def test_the_bundled_samples():
+    assert sum(sample_path(name).stat().st_size for name in SAMPLES) < 30e6
+    dumps = {name: open_source(name) for name in SAMPLES}
+    assert all(len(dump.vocabulary) == len(dump.row_at(0).logits) == 49152 for dump in dumps.values())
+    assert dumps["fact"].vocabulary.text(int(dumps["fact"].row_at(0).logits.argmax())) == " Paris"
+    opening = dumps["story"].row_at(dumps["story"].opening_position)
+    assert np.count_nonzero(Sampler(DEFAULTS, 1).probabilities(opening)) >= 10
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, ">f4", ml_dtypes.bfloat16])
+def test_numpy_files(tmp_path, dtype):
+    array = LOGITS.astype(dtype)
+    np.save(tmp_path / "a.npy", np.asfortranarray(array))
+    np.save(tmp_path / "batch.npy", array[None])
+    np.savez(tmp_path / "b.npz", array)
+    np.savez_compressed(tmp_path / "c.npz", logits=array, token_texts=list("abcd"), next_tokens=[2, 0])
+    for name in ("a.npy", "batch.npy", "b.npz", "c.npz"):
+        assert np.array_equal(opened(tmp_path / name).row_at(1).logits, LOGITS[1])
+    assert list(listed(opened(tmp_path / "c.npz"))) == list("abcd") and opened(tmp_path / "c.npz").history(1) == (2,)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
+def test_safetensors(tmp_path, dtype):
+    save_file({"logits": LOGITS.astype(dtype), "next_tokens": np.array([1, 1])}, tmp_path / "a.safetensors")
+    assert np.array_equal(opened(tmp_path / "a.safetensors").row_at(1).logits, LOGITS[1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'token,prob\n" a",0.5\n",",0.25\n',
+        "\ufeffMy run\r\n\r\nToken\tProbability\r\n a\t50%\r\n\t\r\n,\t25%\r\n",
+        "token;p\n a;0,5\n,;0,25\n",
+        f'id,token,logprob\n7," a",{math.log(0.5)}\n9,",",{math.log(0.25)}\n3,x,-9999\n',
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    dump = opened(tmp_path / "t.csv", text)
+    assert listed(dump) == {" a": 0.5, ",": 0.25} and dump.row_at(0).unseen_mass == pytest.approx(0.25)
+
+
+def test_a_table_of_logits_by_position(tmp_path):
+    dump = opened(
+        tmp_path / "t.csv", "step,id,logit\n" + "".join(f"{s},{i},{v}\n" for (s, i), v in np.ndenumerate(LOGITS))
+    )
+    assert np.array_equal(dump.row_at(1).logits, LOGITS[1]) and not dump.row_at(1).partial
+
+
+A, B = math.log(0.5), math.log(0.25)
+ENTRY = {
+    "token": "a",
+    "logprob": A,
+    "top_logprobs": [{"token": t, "logprob": v} for t, v in (("a", A), ("b", B), ("c", -9999))],
+}
+CHUNK = {"id": "x", "choices": [{"index": 0, "logprobs": {"content": [ENTRY]}}]}
+OLD = {"content": "a", "probs": [{"tok_str": "a", "prob": 0.5}, {"tok_str": "b", "prob": 0.25}]}
+BY_ID = {"5": {"logprob": A, "decoded_token": "a"}, "6": {"logprob": B, "decoded_token": "b"}}
+RESPONSES = {
+    "chat": {"choices": [{"logprobs": {"content": [ENTRY, ENTRY]}}]},
+    "completions": {
+        "choices": [
+            {
+                "logprobs": {
+                    "tokens": ["z", "a", "a"],
+                    "token_logprobs": [None, A, A],
+                    "top_logprobs": [None, *[{"a": A, "b": B}] * 2],
+                }
+            }
+        ]
+    },
+    "old llama-server": {"completion_probabilities": [OLD, OLD]},
+    "vllm results": [{"outputs": [{"logprobs": [BY_ID, BY_ID]}]}],
+    "ollama": "\n".join(json.dumps({"logprobs": [ENTRY], "done": done}) for done in (False, True)),
+    "stream": f": ping\n\ndata: {json.dumps(CHUNK)}\r\n\r\ndata: {json.dumps(CHUNK)}\n\ndata: [DONE]\n",
+    "old stream": "\n".join(json.dumps({"stop": n == 2, "completion_probabilities": [OLD] * n}) for n in (1, 1, 2)),
+    "llm-sampling": [["One", {"a": 0.5, "b": 0.25}], ["Two", {"a": 0.5, "b": 0.25}]],
+}
+
+
+@pytest.mark.parametrize("name", RESPONSES)
+def test_saved_responses(tmp_path, name):
+    dump = opened(
+        tmp_path / "saved", RESPONSES[name] if isinstance(RESPONSES[name], str) else json.dumps(RESPONSES[name])
+    )
+    assert dump.count == 2 and listed(dump, 1) == {"a": 0.5, "b": 0.25}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("path", ["/completion", "/v1/completions", "/v1/chat/completions"])
+def test_a_real_llama_servers_responses(tmp_path, server, path, stream):
+    body = {
+        "prompt": "The sea",
+        "messages": [{"role": "user", "content": "Hi"}],
+        "max_tokens": 4,
+        "n_probs": 5,
+        "stream": stream,
+        "temperature": 0,
+    }
+    dump = opened(
+        tmp_path / "saved",
+        post(server + path, body | ({"logprobs": True, "top_logprobs": 5} if "chat" in path else {})).content,
+    )
+    assert (
+        dump.count == 4
+        and len(listed(dump)) == 5
+        and dump.history(1) == (dump.row_at(0).ids[dump.row_at(0).logits.argmax()],)
+    )
+
+
+def test_a_real_perplexity_file(tmp_path, gguf, model):
+    (tmp_path / "text").write_text(" ".join(f"On day {day} the keeper saw {day * 3} ships." for day in range(20)))
+    command = [
+        program("llama-perplexity"),
+        "-m",
+        gguf,
+        "-f",
+        tmp_path / "text",
+        "-c",
+        "64",
+        "--chunks",
+        "2",
+        "--kl-divergence-base",
+        tmp_path / "kl",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    dump = opened(tmp_path / "kl", vocabulary=str(gguf))
+    row, expected = dump.row_at(40), model.row(Context(dump.history(40)))
+    assert (
+        dump.count == 62
+        and "keeper" in dump.vocabulary.decode(dump.history(40))
+        and dump.recording.kind.startswith("llama.cpp")
+    )
+    assert row.probabilities() == pytest.approx(expected.probabilities()[row.ids], abs=0.05)
+    assert row.floored == 49152 - len(row.ids) > 0 and occupancy(row, NEAR_BEST).counts.sum() == 49152
+
+
+def test_real_llama_debug_files(tmp_path, gguf):
+    command = [
+        program("llama-debug"),
+        "-m",
+        gguf,
+        "-p",
+        "The capital of France is",
+        "--save-logits",
+        "--logits-output-dir",
+        tmp_path,
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    tokenizer = download_file(STARTER, "tokenizer.json", lambda *_: None, "")
+    for path in (tmp_path, *tmp_path.glob("llamacpp-*")):
+        dump = opened(path, vocabulary=str(tokenizer))
+        assert (
+            dump.vocabulary.decode((*dump.history(0), int(dump.row_at(0).logits.argmax())))
+            == "The capital of France is Paris"
+        )
+    assert dump.vocabulary.pieces == open_source("story").vocabulary.pieces
+
+
+def test_a_ten_gigabyte_ik_perplexity_file_is_read_a_row_at_a_time(tmp_path):
+    size, context, chunks = 151_937, 512, 130
+    steps = np.zeros(size + 1, "<u2")
+    steps[[5, 9]] = 65535, 60000
+    row = struct.pack("<2f", 24 / 65535, -24.13) + steps.tobytes()
+    with (tmp_path / "kl").open("wb") as file:
+        file.write(struct.pack("<8s3i", b"_logits_", context, size, chunks) + bytes(4 * context * chunks) + row)
+        file.seek((chunks * 255 - 2) * len(row), 1)  # A sparse file.
+        file.write(row)
+    tracemalloc.start()
+    dump = opened(tmp_path / "kl")
+    last = dump.row_at(dump.count - 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (tmp_path / "kl").stat().st_size > 10e9 and peak < 20e6
+    assert last.ids.tolist() == [5, 9] and dump.recording.kind.startswith("ik_llama.cpp")
+
+
+@pytest.mark.parametrize("on_server", [False, True])
+def test_a_recording_reloads_bit_for_bit(tmp_path, request, on_server):
+    source = open_source(request.getfixturevalue("server")) if on_server else request.getfixturevalue("model")
+    (reroll,) = generate(source, Prompt(raw="Waves", max_tokens=6), [DEFAULTS], [1]).complete()
+    context, tokens = reroll.task.context, reroll.tokens
+    record(source, context, tokens, tmp_path / "run.npz")
+    dump = opened(tmp_path / "run.npz")
+    for index in range(6):
+        before, after = source.row(context, tokens[:index]), dump.row_at(index)
+        assert (before.logits.tobytes(), before.ids.tolist(), before.unseen_mass) == (
+            after.logits.tobytes(),
+            after.ids.tolist(),
+            after.unseen_mass,
+        )
+    assert generate(dump, STORY_PROMPT, [DEFAULTS], [1]).complete()[0].text == reroll.text
+
+
+@pytest.mark.parametrize("listed_count", [5, 20, 100])
+def test_a_result_called_exact_is_exact(real_rows, listed_count):
+    presets = [
+        only(min_p=0.1),
+        only(top_k=4, temperature=2),
+        only(top_p=0.8),
+        DEFAULTS,
+        only(),
+        only(top_n_sigma=1),
+        only("vllm", temperature=2, top_p=0.7),
+        only(repeat_penalty=1.3, top_k=3),
+    ]
+    exact = 0
+    for logits in real_rows[1][:24]:
+        ids = np.argsort(-logits)[:listed_count]
+        row = Row.from_log_probabilities(ids, logits[ids] - np.float64(Row(logits).log_total))
+        for preset in presets:
+            sampler = Sampler(preset, 1, history=real_rows[0])
+            if not unknowns(sampler, row, sampler.trace(row)):
+                exact += 1
+                assert sampler.probabilities(row) == pytest.approx(sampler.probabilities(logits)[row.ids], abs=1e-4), (
+                    preset
+                )
+    assert 24 < exact < 24 * 5.5
+
+
+def npy(array, **options):
+    np.save(buffer := io.BytesIO(), array, **options)
+    return buffer.getvalue()
+
+
+def archive(**members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as file:
+        for name, data in members.items():
+            file.writestr(f"{name}.npy", data)
+    return buffer.getvalue()
+
+
+BAD = {
+    "is empty": b"",
+    "cut short: its header promises": npy(LOGITS)[:-9],
+    "cut short or damaged": archive(logits=npy(LOGITS))[:-30],
+    "pickled": npy(np.array([{}]), allow_pickle=True),
+    "NaN": npy(LOGITS * np.nan),
+    "shaped": npy(np.zeros((2, 2, 2))),
+    "No array is named 'logits'": archive(a=npy(LOGITS), b=npy(LOGITS)),
+    "5 token texts for rows of 4": archive(logits=npy(LOGITS), token_texts=npy(list("abcde"))),
+    "header promises": struct.pack("<8s3i", b"_logits_", 512, 32000, 2**30),
+    "no alternatives": json.dumps({"choices": [{"logprobs": {"content": [ENTRY | {"top_logprobs": []}]}}]}),
+    "already cut them": json.dumps({"completion_probabilities": [{"top_probs": []}]}),
+    "Record 2 of 2 is cut": f"data: {json.dumps(CHUNK)}\ndata: {json.dumps(CHUNK)[:30]}",
+    "Line 3 of the table": "token,logit\na,1\nb,much\n",
+    "more than 1": "token,prob\na,0.9\nb,0.9\n",
+    "known format": "Dear diary",
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_bad_dumps_name_the_cause(tmp_path, message):
+    with pytest.raises(LabError, match=message):
+        opened(tmp_path / "bad", BAD[message])
+
+
+def test_an_archive_that_unpacks_too_far_and_a_wrong_vocabulary(tmp_path, gguf, monkeypatch):
+    with pytest.raises(LabError, match="vocabulary does not match"):
+        opened(tmp_path / "small.npy", npy(LOGITS), vocabulary=str(gguf))
+    monkeypatch.setattr("samplers.sources.dumps.arrays.MAX_UNPACKED_BYTES", 1 << 20)
+    with pytest.raises(LabError, match="the limit is 1 MB"):
+        opened(tmp_path / "bomb", archive(logits=npy(np.zeros((200, 1000)))))
