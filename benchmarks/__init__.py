@@ -1,0 +1,1 @@
+"""Sampler Lab beside its peers, in one run: `python -m benchmarks`."""

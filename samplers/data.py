@@ -54,7 +54,7 @@ class Vocabulary:
         known = self.pieces.get(token)
         if known is not None:
             return known
-        return "⟨unseen⟩".encode() if token >= UNSEEN else f"⟨{token}⟩".encode()
+        return "‹unseen›".encode() if token >= UNSEEN else f"‹{token}›".encode()
 
     def text(self, token: int) -> str:
         return self.piece(token).decode(errors="backslashreplace")

@@ -49,7 +49,9 @@ def import_entry(file: str) -> None:
 
 @notebook.command("rerun")
 @click.argument("number", metavar="ID", type=int)
-@click.option("--source", "location", metavar="SOURCE", help="Where the model is now, if it has moved.")
+@click.option(
+    "--source", "location", metavar="SOURCE", help="Where the model is, if it has moved or the entry was imported."
+)
 @json_option
 def rerun_entry(number: int, location: str | None, as_json: bool) -> None:
     """Run an entry again, and say whether it reproduced and what changed."""

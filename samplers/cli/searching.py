@@ -10,7 +10,7 @@ from samplers.cli.output import say, say_json, say_table
 from samplers.errors import LabError, blaming
 from samplers.parameters import PARAMETERS
 
-positions_option = click.option("--positions", type=int, default=256, show_default=True, help="The most rows to use.")
+positions_option = click.option("--positions", type=int, default=4096, show_default=True, help="The most rows to use.")
 
 
 def _track(experiment: Experiment, position: int | None, positions: int) -> Any:

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from samplers.engines.editing import with_stage
+from samplers.engines.profile import PLUGIN_STAGES
 from samplers.engines.profiles import engine_of
 from samplers.engines.translation import active_stages
 from samplers.parameters import PARAMETERS, STAGES, Settings
@@ -187,6 +188,8 @@ class _Review:
                 "typical_p",
                 "After top-n-sigma, llama.cpp's typical-p computes NaN and keeps tokens in an arbitrary order.",
             )
+        for key in (key for stage in PLUGIN_STAGES for key in self.switches_of(stage)):
+            yield _turn_off(key, f"{key} belongs to a plugin, which runs only here: {self.engine.name} will ignore it.")
         if "top_3000" in self.plan and settings["top_k"] > 3000:
             yield Finding("top_k", "koboldcpp always cuts to 3,000 tokens first.", "Set top_k to 3000", {"top_k": 3000})
         if "top_k" in running and 1 < settings["top_k"] <= settings["min_keep"]:

@@ -31,16 +31,17 @@ class Draw(NamedTuple):
 def candidates_of(logits: Any) -> Candidates:
     if type(logits) is not np.ndarray or logits.dtype != np.float32 or not logits.flags.carray:
         if isinstance(logits, Row):
-            return Candidates(*logits.with_tail())
+            ids, values = logits.with_tail()
+            return Candidates(ids, values, False, logits.best)
         if isinstance(logits, Candidates):
             return logits
         with blaming("Logits must be numbers", TypeError, ValueError):
             logits = np.array(logits, np.float32)
     if logits.ndim != 1 or not logits.size:
         raise LabError(f"Logits must be one row of numbers, not an array of shape {logits.shape}.")
-    if not math.isfinite(kernels.peak(logits)):
+    if not math.isfinite(best := kernels.peak(logits)):
         raise LabError(NOT_NUMBERS)
-    return Candidates(all_ids(len(logits)), logits)
+    return Candidates(all_ids(len(logits)), logits, False, best)
 
 
 class Sampler:

@@ -162,7 +162,6 @@ class TailError(NamedTuple):
     worst: float
 
 
-@lru_cache(maxsize=2)
 def tail_errors(track: Track) -> list[TailError]:
     counts, errors = [], []
     for index in range(track.length):
@@ -175,7 +174,7 @@ def tail_errors(track: Track) -> list[TailError]:
     return [TailError(*map(float, column)) for column in columns]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=3)
 def pick_histogram(track: Track, preset: Preset, seed: int) -> Floats:
     """How often tokens of each raw probability are picked: computed at each position, not sampled."""
     shares = np.zeros(len(PROBABILITY_EDGES) - 1)

@@ -69,9 +69,9 @@ class NativeSampler:
         last = "adaptive_p" if "adaptive_p" in settings["samplers"] else "draw"
         self.names = ["logit_bias", *(["temperature", "mirostat"] if settings["mirostat"] else [*listed, last])]
         self.stages = [_stage(name, settings, size, seed, vocab) for name in self.names]
-        self._chain = lib.llama_sampler_chain_init(lib.llama_sampler_chain_default_params())
+        self.chain = lib.llama_sampler_chain_init(lib.llama_sampler_chain_default_params())
         for stage in self.stages:
-            lib.llama_sampler_chain_add(self._chain, stage)
+            lib.llama_sampler_chain_add(self.chain, stage)
         self._records = np.empty(3 * size, np.int32)
         self._start = self._records.ctypes.data_as(lib.llama_token_data_p)
         for token in history:
@@ -82,10 +82,10 @@ class NativeSampler:
         return lib.llama_token_data_array(self._start, len(logits), -1, False)
 
     def apply(self, candidates: Any, stage: Any = None) -> None:
-        lib.llama_sampler_apply(stage or self._chain, ctypes.byref(candidates))
+        lib.llama_sampler_apply(stage or self.chain, ctypes.byref(candidates))
 
     def accept(self, token: int) -> None:
-        lib.llama_sampler_accept(self._chain, token)
+        lib.llama_sampler_accept(self.chain, token)
 
     def sample(self, logits: Floats) -> int:
         candidates = self.fill(logits)
@@ -95,5 +95,5 @@ class NativeSampler:
         return token
 
     def __del__(self, free: Any = lib.llama_sampler_free) -> None:
-        if hasattr(self, "_chain"):
-            free(self._chain)
+        if hasattr(self, "chain"):
+            free(self.chain)

@@ -124,7 +124,7 @@ def entry_body(entry: Entry, chart: Callable[[int, Chart], h.Node]) -> h.Node:
 def _for_sharing(entry: Entry) -> Entry:
     """Without the folders and server addresses of this machine."""
     setup: Setup = entry.setup
-    location = "http://127.0.0.1:8080" if setup.source.is_server else PureWindowsPath(setup.source.location).name
+    location = "a server" if setup.source.is_server else PureWindowsPath(setup.source.location).name
     source = msgspec.structs.replace(
         setup.source, location=location, vocabulary=PureWindowsPath(setup.source.vocabulary).name
     )

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from threading import Lock
 
+from samplers.engines.profile import PLUGIN_STAGES
+from samplers.engines.translation import active_stages
 from samplers.preset import Preset
 from samplers.runners import local
 from samplers.runners.reroll import Reroll, Task, Writer
@@ -33,9 +35,14 @@ class Run:
             with _finished_lock:
                 self.source.finished.update({w.task: w.reroll for w in writers if w.reroll.finish})
 
+    def _server_can_write(self, task: Task) -> bool:
+        """Not a branch, since it starts adaptive-p and mirostat afresh on every request; and not a plugin's stage."""
+        if task.preset.engine != self.source.engine or task.forced:
+            return False
+        return set(PLUGIN_STAGES).isdisjoint(active_stages(task.preset))
+
     def _steps(self, writers: list[Writer]) -> Iterator[None]:
-        # A server starts adaptive-p and mirostat afresh on every request, so branches are sampled here.
-        if delegated := [w for w in writers if w.task.preset.engine == self.source.engine and not w.task.forced]:
+        if delegated := [writer for writer in writers if self._server_can_write(writer.task)]:
             from samplers.runners import remote
 
             yield from remote.write(self.source, delegated)

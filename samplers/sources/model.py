@@ -8,8 +8,6 @@ from pathlib import Path
 from threading import RLock
 from typing import Any
 
-import numpy as np
-
 from samplers.data import Row, Tokens, Vocabulary
 from samplers.errors import LabError
 from samplers.sources.base import Context, Progress, Source, SourceSpec, fingerprint, no_progress
@@ -34,7 +32,7 @@ def first_part(path: Path) -> Path:
 def gguf_vocabulary(path: Path) -> Vocabulary:
     worker = WorkerProcess()
     try:
-        facts = worker.call("load", str(first_part(path)), None)
+        facts, _ = worker.call("load", str(first_part(path)), None)
     finally:
         worker.stop()
     return Vocabulary(facts["pieces"], end_tokens=facts["end_tokens"])
@@ -60,7 +58,7 @@ class Model(Source):
         self._build = facts["llama_cpp_python"]
         # Weak, because cached sampler chains hold the vocabulary and must not keep a model in memory.
         ask = weakref.WeakMethod(self._ask)
-        self._answer = answer = lru_cache(maxsize=256)(lambda *request: tuple(ask()(*request)))  # type: ignore[misc]
+        self._answer = answer = lru_cache(maxsize=256)(lambda *request: tuple(ask()(*request)[0]))  # type: ignore[misc]
         self.vocabulary = Vocabulary(
             facts["pieces"],
             end_tokens=facts["end_tokens"],
@@ -75,7 +73,7 @@ class Model(Source):
         try:
             return self.worker.call(
                 "load", str(self.path), self.settings, progress=lambda share: progress(share, activity)
-            )
+            )[0]
         except LabError:
             self.worker.stop()
             raise
@@ -103,13 +101,11 @@ class Model(Source):
     def advance(self, context: Context, replies: Sequence[Tokens]) -> dict[Tokens, Row]:
         if any(len(reply) >= self.room(context) for reply in replies):
             raise LabError(f"The text has filled the context of {self.settings['context']:,} tokens.")
-        rows, done = self._ask("advance", context.tokens, replies)
+        (reached, done), rows = self._ask("advance", context.tokens, replies)
         total = len(context.tokens)
         self.activity = f"Reading the prompt: {done:,} of {total:,} tokens" if done < total else ""
         return {
-            reply: self.rows.put((context, reply), Row(np.frombuffer(data, np.float32).copy()))
-            for reply, data in zip(replies, rows, strict=True)
-            if data is not None
+            replies[at]: self.rows.put((context, replies[at]), Row(row)) for at, row in zip(reached, rows, strict=True)
         }
 
     def identity(self) -> dict[str, Any]:

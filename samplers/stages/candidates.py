@@ -12,9 +12,10 @@ HEAP_LIMIT = 128  # Up to here llama.cpp selects with a heap; above, it sorts bu
 class Candidates:
     """Never changed in place. Order matters, because the draw walks along it; masked tokens stay, at −∞."""
 
-    __slots__ = ("ids", "logits", "ranked")
+    __slots__ = ("best", "ids", "logits", "ranked")
 
-    def __init__(self, ids: Ints, logits: Floats, ranked: bool = False) -> None:
+    def __init__(self, ids: Ints, logits: Floats, ranked: bool = False, best: float | None = None) -> None:
+        self.best = best  # The largest logit, where it is known already.
         self.ids = ids
         self.logits = logits
         self.ranked = ranked
@@ -24,7 +25,9 @@ class Candidates:
 
     @property
     def best_logit(self) -> F32:
-        return self.logits[0] if self.ranked else F32(kernels.peak(self.logits))
+        if self.best is None:
+            self.best = self.logits[0] if self.ranked else kernels.peak(self.logits)
+        return F32(self.best)
 
     def probabilities(self) -> Floats:
         """Accurate probabilities, for results and for the engines built on PyTorch."""

@@ -1,9 +1,29 @@
-"""Two processor instructions that Numba has no function for."""
+"""Processor instructions that Numba has no function for."""
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+
+BLOCK = 64
+
+
+@intrinsic
+def block_above(_context: Any, logits: Any, start: Any, floor: Any) -> Any:
+    """A bit for each of the 64 logits from `start` that is above `floor`: a few vector comparisons."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, at, limit = arguments
+        vector = ir.VectorType(ir.FloatType(), BLOCK)
+        data = context.make_array(signature.args[0])(context, builder, array).data
+        block = builder.load(builder.bitcast(builder.gep(data, [at]), vector.as_pointer()), align=4)
+        first = builder.insert_element(vector(None), limit, ir.IntType(32)(0))
+        limits = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), BLOCK)(None))
+        return builder.bitcast(builder.fcmp_ordered(">", block, limits), ir.IntType(BLOCK))
+
+    contiguous = logits.dtype == types.float32 and logits.layout == "C"
+    return (types.uint64(logits, types.intp, types.float32), emit) if contiguous else None
 
 
 @intrinsic

@@ -11,10 +11,9 @@ import numpy as np
 from numba import njit
 
 from samplers.data import Floats, Ints
-from samplers.stages.instructions import fused_multiply_add, trailing_zeros
+from samplers.stages.instructions import BLOCK, block_above, fused_multiply_add, trailing_zeros
 
 F32 = np.float32
-BLOCK = 64
 kernel: Any = njit(cache=True, error_model="numpy")
 inlined: Any = njit(cache=True, error_model="numpy", inline="always")
 
@@ -33,24 +32,23 @@ def peak(logits: Floats) -> float:
 
 
 @inlined
-def _hits(logits: Floats, start: int, floor: F32) -> int:
-    """A bit for each logit of the block at `start` that reaches `floor`."""
-    bits = np.uint64(0)
+def _above(logits: Floats, start: int, floor: F32) -> int:
+    """A bit for each logit of the block at `start` that is above `floor`."""
     if start + BLOCK <= len(logits):
-        for j in range(BLOCK):
-            bits |= np.uint64(logits[np.uint64(start + j)] >= floor) << np.uint64(j)
-    else:
-        for j in range(len(logits) - start):
-            bits |= np.uint64(logits[start + j] >= floor) << np.uint64(j)
+        return block_above(logits, start, floor)
+    bits = np.uint64(0)
+    for j in range(len(logits) - start):
+        bits |= np.uint64(logits[start + j] > floor) << np.uint64(j)
     return bits  # type: ignore[return-value]
 
 
 @kernel
 def indices_at_least(logits: Floats, floor: F32) -> Ints:
-    found = np.empty(len(logits), np.int32)
-    count = 0
+    if floor == -math.inf:
+        return np.arange(len(logits), dtype=np.int32)
+    found, count, floor = np.empty(len(logits), np.int32), 0, np.nextafter(floor, F32(-math.inf))
     for start in range(0, len(logits), BLOCK):
-        bits = _hits(logits, start, floor)
+        bits = _above(logits, start, floor)
         while bits:
             found[count] = start + trailing_zeros(bits)
             count += 1
@@ -81,7 +79,7 @@ def heap_top(ids: Ints, logits: Floats, k: int) -> tuple[Ints, Floats]:
     for parent in range(k // 2 - 1, -1, -1):
         _sift(values, tokens, parent, k, values[parent], tokens[parent])
     for start in range(k, len(logits), BLOCK):
-        bits = _hits(logits, start, values[0])
+        bits = _above(logits, start, values[0])
         while bits:
             i = start + trailing_zeros(bits)
             if logits[i] > values[0]:
@@ -121,7 +119,7 @@ def exp_total(logits: Floats, best: F32) -> F32:
     """The float32 sum of exp(logit − best). Terms too small to change the running sum are never computed."""
     total, floor, doubled = F32(0), F32(-math.inf), F32(0)
     for start in range(0, len(logits), BLOCK):
-        bits = _hits(logits, start, floor)
+        bits = _above(logits, start, floor)
         while bits:
             total += math.exp(logits[start + trailing_zeros(bits)] - best)
             bits &= bits - np.uint64(1)
@@ -205,6 +203,26 @@ def deviation(logits: Floats) -> float:
         if logit != -math.inf:
             squares = fused_multiply_add(logit - mean, logit - mean, squares)
     return math.sqrt(squares / F32(count))
+
+
+@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+def deviation_bounds(logits: Floats) -> tuple[float, float]:
+    """Bounds on `deviation`, from sums in any order, which are many times quicker than its own."""
+    total = squares = count = 0.0
+    for start in range(0, len(logits), 1024):
+        block, subtotal, subsquares, subcount = logits[start : start + 1024], F32(0), F32(0), F32(0)
+        for i in range(len(block)):
+            live = block[i] != -math.inf
+            value = block[i] if live else F32(0)
+            subtotal, subsquares, subcount = subtotal + value, subsquares + value * value, subcount + F32(live)
+        total, squares, count = total + float(subtotal), squares + float(subsquares), count + float(subcount)
+    variance = max(squares / count - (total / count) ** 2, 0.0)
+    # Each float32 addition is off by at most 2^−24 of the sum: `count` of them there, and up to 1,024 here.
+    theirs, ours = 1.01 * (count + 8) * 2.0**-24, 3 * 1030 * 2.0**-24 * squares / count
+    mean_slip = theirs**2 * squares / count
+    return math.sqrt(max(variance - ours, 0.0) * (1 - theirs)), math.sqrt(
+        (variance + ours + mean_slip) * (1 + 2 * theirs)
+    )
 
 
 @kernel

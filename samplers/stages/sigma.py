@@ -7,7 +7,19 @@ from samplers.stages.candidates import F32, Candidates
 
 
 def _floor(candidates: Candidates, n: float, best: F32) -> F32:
-    return F32(float(best) - float(F32(n)) * kernels.deviation(candidates.logits))
+    """A floor that keeps exactly the tokens that llama.cpp's would."""
+
+    def floor(deviation: float) -> F32:
+        return F32(float(best) - float(F32(n)) * deviation)
+
+    least, most = kernels.deviation_bounds(candidates.logits)
+    low, high = floor(most), floor(least)
+    # Its exact rounding matters only when some logit lies between the two.
+    return (
+        high
+        if candidates.at_least(low).logits.min(initial=high) >= high
+        else floor(kernels.deviation(candidates.logits))
+    )
 
 
 def masking(candidates: Candidates, top_n_sigma: float) -> Candidates:

@@ -1,5 +1,6 @@
 """The routes beside Streamlit's own. Sliders talk to these, so that a redraw never waits for a script run."""
 
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
@@ -101,6 +102,7 @@ def _upkeep(stopping: Event) -> None:
 
 @asynccontextmanager
 async def lifespan(_app: Any) -> AsyncIterator[None]:
+    sys.setswitchinterval(0.0005)  # Or a busy job holds a slider's request up for 5 ms at each of its steps.
     stopping = Event()
     keeper = Thread(target=_upkeep, args=(stopping,), daemon=True)
     keeper.start()

@@ -11,7 +11,6 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
 
-import ml_dtypes
 import numpy as np
 
 from samplers.data import Row, Tokens, Vocabulary
@@ -21,9 +20,15 @@ from samplers.texts import MEGABYTE, within
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2048 * MEGABYTE
-_SAFETENSORS_TYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "BF16": ml_dtypes.bfloat16, "U8": "u1"}
-_SAFETENSORS_TYPES |= {"F8_E4M3": ml_dtypes.float8_e4m3fn, "F8_E5M2": ml_dtypes.float8_e5m2, "I64": "i8", "I32": "i4"}
+_SAFETENSORS_TYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "BF16": "bfloat16", "U8": "u1"}
+_SAFETENSORS_TYPES |= {"F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2", "I64": "i8", "I32": "i4"}
 Arrays = Mapping[str, Callable[[], np.ndarray]]
+
+
+def _dtype(name: str) -> np.dtype:
+    if "float" in name:
+        import ml_dtypes  # noqa: F401  Teaches NumPy these types. It is slow to import, so only where needed.
+    return np.dtype(name)
 
 
 def _header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], Any, np.dtype]:
@@ -37,7 +42,7 @@ def _header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], Any, np.dtype]
     needed, present = math.prod(shape) * dtype.itemsize, size - (file.tell() - start)
     if needed > present:
         raise LabError(f"The file is cut short: its header promises {needed:,} bytes, and {present:,} follow.")
-    return shape, "F" if fortran else "C", np.dtype(ml_dtypes.bfloat16) if dtype == "V2" else dtype
+    return shape, "F" if fortran else "C", _dtype("bfloat16") if dtype == "V2" else dtype
 
 
 def _mapped(path: Path, start: int, size: int) -> np.ndarray:
@@ -88,7 +93,7 @@ def read_safetensors(path: Path) -> Recording:
         name: partial(
             np.memmap,
             path,
-            _SAFETENSORS_TYPES[about["dtype"]],
+            _dtype(_SAFETENSORS_TYPES[about["dtype"]]),
             "r",
             start + about["data_offsets"][0],
             tuple(about["shape"]),

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +13,7 @@ from samplers.sources.worker.wire import receive, send
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever native code prints must not land among the replies.
     with suppress(psutil.AccessDenied):
         # The model takes every core; the sliders and the browser come first.
@@ -35,12 +34,13 @@ def main() -> None:
     methods["load"] = load
     with suppress(EOFError, BrokenPipeError):
         while True:
-            method, *arguments = receive(sys.stdin.buffer)
+            (method, *arguments), _ = receive(requests)
             try:
-                reply = ("result", methods[method](*arguments))
+                result, rows = methods[method](*arguments) if method == "advance" else (methods[method](*arguments), [])
             except Exception as error:
-                reply = ("error", explain(error))
-            send(replies, reply)
+                send(replies, ("error", explain(error)))
+            else:
+                send(replies, ("result", result), rows)
     os._exit(0)
 
 

@@ -87,7 +87,7 @@ class Llama:
         self.batch = lib.llama_batch_init(CHUNK, 0, 1)
         self.trims = not (lib.llama_model_is_recurrent(self.model) or lib.llama_model_is_hybrid(self.model))
         self.decode([(0, 0, 0, True)])
-        if not np.frombuffer(self.logits(0), np.float32).any():
+        if not self.logits(0).any():
             raise not_a_writer
         self.forget(0, 0)
 
@@ -162,8 +162,9 @@ class Llama:
         if lib.llama_decode(self.ctx, batch):
             raise LabError(f"llama.cpp could not run the model: {_complaint()}.")
 
-    def logits(self, entry: int) -> bytes:
-        return ctypes.string_at(lib.llama_get_logits_ith(self.ctx, entry), 4 * self.size)
+    def logits(self, entry: int) -> np.ndarray:
+        """A view, good until the next decode."""
+        return np.ctypeslib.as_array(lib.llama_get_logits_ith(self.ctx, entry), (self.size,))
 
     def forget(self, sequence: int, start: int) -> None:
         if not lib.llama_memory_seq_rm(self.memory, sequence, start, -1):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from samplers.data import Floats
 from samplers.errors import LabError
 from samplers.sources.worker.wire import receive, send
 
@@ -36,20 +37,23 @@ class WorkerProcess:
         )
         self.stop = weakref.finalize(self, _end, self.process, self._log)
 
-    def call(self, *request: Any, progress: Callable[[float], None] = lambda _: None) -> Any:
-        assert self.process.stdin and self.process.stdout
+    def call(self, *request: Any, progress: Callable[[float], None] = lambda _: None) -> tuple[Any, list[Floats]]:
+        """The result, and any rows that came with it."""
+        pipes: Any = self.process
         try:
-            send(self.process.stdin, request)
-            while (reply := receive(self.process.stdout))[0] == "progress":
-                progress(reply[1])
+            send(pipes.stdin, request)
+            (kind, value), rows = receive(pipes.stdout)
+            while kind == "progress":
+                progress(value)
+                (kind, value), rows = receive(pipes.stdout)
         except (EOFError, BrokenPipeError):
             raise self._crash() from None
         except BaseException:
             self.stop()  # Its reply is still to come, and would be taken for the next request's.
             raise
-        if reply[0] == "error":
-            raise LabError(reply[1])
-        return reply[1]
+        if kind == "error":
+            raise LabError(value)
+        return value, rows
 
     def _crash(self) -> LabError:
         code = self.process.wait()

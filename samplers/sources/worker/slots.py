@@ -15,10 +15,10 @@ DUMMY = 0
 WORTH_A_COPY = 2  # Steps saved. Copying a sequence costs less than one.
 
 
-@dataclass
+@dataclass(eq=False)
 class Slot:
     prompt: list[int] = field(default_factory=list)  # As much of it as is decoded.
-    first_row: bytes | None = None  # Set once the prompt is complete.
+    first_row: np.ndarray | None = None  # Set once the prompt is complete.
     reply: list[int] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -40,17 +40,20 @@ class Slots:
         # Recurrent models cannot rewind, so they go back to a saved state of the prompt.
         self.saved: tuple[Slot, np.ndarray] | None = None
 
-    def advance(self, prompt: list[int], replies: list[list[int]]) -> tuple[list[bytes | None], int]:
-        """One step of work. Returns the row after each reply that it reached, and the prompt tokens done."""
-        if not all(0 <= token < self.llama.size for tokens in (prompt, *replies) for token in tokens):
+    def advance(self, prompt: list[int], replies: list[list[int]]) -> tuple[tuple[list[int], int], list[np.ndarray]]:
+        """One step of work. Returns which replies it reached and the prompt tokens done; then those replies' rows."""
+        if not all(min(tokens) >= 0 and max(tokens) < self.llama.size for tokens in (prompt, *replies) if tokens):
             raise LabError(f"A token id is outside this model's vocabulary of {self.llama.size:,}.")
         try:
             holder = self._holder(prompt)
             if holder is None:
                 holder = self._decode_chunk(prompt)
             elif all(replies):
-                return self._step(prompt, replies), len(prompt)
-            return [None if reply else holder.first_row for reply in replies], len(holder.prompt)
+                rows = self._step(prompt, replies)
+                return (list(rows), len(prompt)), list(rows.values())
+            if holder.first_row is None or all(replies):
+                return ([], len(holder.prompt)), []
+            return ([replies.index([])], len(prompt)), [holder.first_row]
         except LabError:
             for sequence in range(len(self.slots)):
                 self._clear(sequence)
@@ -76,9 +79,9 @@ class Slots:
         end = min(start + CHUNK, len(prompt))
         self.llama.decode([(sequence, at, prompt[at], at == len(prompt) - 1) for at in range(start, end)])
         slot = self.slots[sequence] = Slot(
-            prompt[:end], self.llama.logits(end - start - 1) if end == len(prompt) else None
+            prompt[:end], self.llama.logits(end - start - 1).copy() if end == len(prompt) else None
         )
-        if slot.first_row and not self.llama.trims:
+        if slot.first_row is not None and not self.llama.trims:
             self.saved = (replace(slot, reply=[]), self.llama.save(sequence))
         return slot
 
@@ -91,6 +94,10 @@ class Slots:
 
     def _assign(self, prompt: list[int], replies: list[list[int]]) -> dict[int, int]:
         """Give each reply the slot that is furthest along it, copying another slot where that saves steps."""
+        next_in = {tuple(slot.reply): at for at, slot in enumerate(self.slots) if slot.holds(prompt)}
+        following = {next_in.get(tuple(reply[:-1]), -1): index for index, reply in enumerate(replies)}
+        if len(following) == len(replies) and -1 not in following:  # The usual step: each goes on where it was.
+            return following
         usable = np.array([[self._usable(slot, prompt, reply) for slot in self.slots] for reply in replies])
         reply_in: dict[int, int] = {}
         for flat in np.argsort(-usable, axis=None, kind="stable").tolist():
@@ -110,7 +117,7 @@ class Slots:
             self.slots[sequence] = replace(copy[0], reply=list(copy[0].reply))
         return reply_in
 
-    def _step(self, prompt: list[int], replies: list[list[int]]) -> list[bytes | None]:
+    def _step(self, prompt: list[int], replies: list[list[int]]) -> dict[int, np.ndarray]:
         reply_in = self._assign(prompt, replies)
         entries = []
         for sequence, slot in enumerate(self.slots):
@@ -124,7 +131,7 @@ class Slots:
             else:
                 entries.append((sequence, len(slot), DUMMY, True))
         self.llama.decode(entries)
-        rows: list[bytes | None] = [None] * len(replies)
+        rows = {}
         for sequence, slot in enumerate(self.slots):
             if sequence in reply_in:
                 if slot.reply == replies[reply_in[sequence]]:

@@ -1,20 +1,30 @@
-"""Messages between the app and a model's process: a length, then MessagePack."""
+"""Messages between the app and a model's process: a length, then MessagePack. Rows of logits follow it bare."""
 
-from typing import IO, Any
+from collections.abc import Sequence
+from io import BufferedIOBase
+from typing import Any
 
 import msgspec
+import numpy as np
+
+from samplers.data import Floats
 
 
-def send(stream: IO[bytes], message: Any) -> None:
-    data = msgspec.msgpack.encode(message)
-    stream.write(len(data).to_bytes(4, "little"))
-    stream.write(data)
+def send(stream: BufferedIOBase, message: Any, rows: Sequence[Floats] = ()) -> None:
+    data = msgspec.msgpack.encode((message, [len(row) for row in rows]))
+    stream.write(len(data).to_bytes(4, "little") + data)
+    for row in rows:
+        stream.write(row.data)
     stream.flush()
 
 
-def receive(stream: IO[bytes]) -> Any:
+def receive(stream: BufferedIOBase) -> tuple[Any, list[Floats]]:
     length = int.from_bytes(stream.read(4), "little")
     data = stream.read(length)
     if not length or len(data) < length:
         raise EOFError
-    return msgspec.msgpack.decode(data)
+    message, sizes = msgspec.msgpack.decode(data)
+    rows = [np.empty(size, np.float32) for size in sizes]
+    if any(stream.readinto(row.data) < row.nbytes for row in rows):
+        raise EOFError
+    return message, rows

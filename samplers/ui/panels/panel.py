@@ -231,6 +231,8 @@ class Panel:
             job.stop()
 
     def on_retry(self, slot: str) -> None:
+        if slot == "place":  # The position itself may be what no longer fits the source.
+            self.session.update(position=None, path=())
         self.session.forget(slot)
 
     def on_whole(self, field: str, what: str, text: str) -> None:

@@ -158,7 +158,11 @@ class Live {
   }
 
   draw(element) {
-    const { data, layout } = this.drawn.get(element).figure;
+    const { data: traces, layout } = this.drawn.get(element).figure;
+    // Given the very same traces again, Plotly only moves what the layout changed.
+    const text = JSON.stringify(traces);
+    const data = text === element.tracesText ? element.data : traces;
+    element.tracesText = text;
     const axis = { gridcolor: GRID, linecolor: GRID, automargin: false };
     const look = { font: { family: (this.font ??= getComputedStyle(this.root).fontFamily), size: 12 }, xaxis: axis, yaxis: axis };
     const frame = { width: element.clientWidth, height: element.clientHeight, template: { layout: look }, paper_bgcolor: "#0000", plot_bgcolor: "#0000" };

@@ -1,0 +1,62 @@
+"""Rerolls against a llama-server compiled for this machine, with as many slots and its prompt cache on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from benchmarks.common import ENDLESS, QUESTIONS, Bench, alternating, report, timed
+from samplers import Preset
+from samplers.formats.llama_server import request_settings
+from samplers.runners import generate
+from samplers.sources import open_source
+from samplers.sources.base import SourceSpec
+from samplers.sources.prompt import Message, Prompt
+from samplers.sources.worker.llama import default_threads
+from tests.outside import free_port, post, serving
+
+
+@contextmanager
+def _server(bench: Bench, slots: int) -> Iterator[str]:
+    port = free_port()
+    flags = ["-m", bench.model, "--host", "127.0.0.1", "--port", port, "-np", slots, "-c", 4096 * slots, "-fa", "on"]
+    with serving([bench.server, *flags, "-t", default_threads()], port, "/health") as (url, _):
+        yield url
+
+
+def _ask(url: str, tokens: Sequence[int], preset: Preset, count: int) -> None:
+    """One request for all the rerolls, which is its fastest way: it reads the prompt once."""
+    body = request_settings(preset) | {"prompt": list(tokens), "n_predict": 64, "seed": 1, "n_cmpl": count}
+    post(f"{url}/completion", body).raise_for_status()
+
+
+def run(bench: Bench) -> None:
+    if not bench.server:
+        print("Skipped: give --server. conda-forge's build is too slow to be a fair peer.")
+        return
+    prompts = [Prompt().asking(f"{QUESTIONS[0]} Call the fox {name}.") for name in ("Ada", "Bo", "Cy")]
+    with _server(bench, 16) as url, open_source(SourceSpec(str(bench.model), width=16)) as source:
+        times = alternating(
+            lambda n: _ask(url, source.encode(prompts[n]).tokens, ENDLESS, 16),
+            lambda n: generate(source, prompts[n], [ENDLESS], range(1, 17)).complete(),
+        )
+        report("16 rerolls, 16 slots", *times, 1.5)
+    with _server(bench, 8) as url, open_source(str(bench.model)) as source:
+        story = source.vocabulary.decode(bench.recorded[1][:128])
+        turns = [
+            Message(role, f"Part {n}. {text}")
+            for n in range(13)
+            for role, text in (("user", "Go on."), ("assistant", story))
+        ]
+        chat = Prompt((*turns, Message("user", QUESTIONS[0])))
+        tokens = source.encode(chat).tokens
+        for name, key, start, step in (
+            ("temperature", "temperature", 0.8, 0.01),
+            ("min-p", "min_p", 0.05, 0.005),
+        ):
+            first, *nudged = (ENDLESS.updated(**{key: start + step * n}) for n in range(11))
+            _ask(url, tokens, first, 8)
+            generate(source, chat, [first], range(1, 9)).complete()
+            peer = ours = 0.0
+            for preset in nudged:
+                peer += timed(lambda: _ask(url, tokens, preset, 8))  # noqa: B023
+                ours += timed(lambda: generate(source, chat, [preset], range(1, 9)).complete())  # noqa: B023
+            report(f"ten nudges of {name}, 8 rerolls each, {len(tokens):,}-token chat", peer, ours, 2)
