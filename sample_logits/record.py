@@ -42,10 +42,7 @@ def main() -> None:
             (reroll,) = generate(model, prompt, [PRESET], [1]).complete()
             context, tokens = reroll.task.context, reroll.tokens
             rows = [model.row(context, tokens[:index]) for index in range(len(tokens))]
-            # Open where about 14 tokens are plausible, and late enough for adaptive-p to have a past.
-            plausible = np.array([np.count_nonzero(row.logits > row.best + np.log(0.05)) for row in rows])
-            opening = 8 + int(np.abs(plausible[8:40] - 14).argmin()) if name == "story" else 0
-            about = {"title": SAMPLES[name], "model": STARTER.split("/")[1], "opening_position": opening}
+            about = {"title": SAMPLES[name], "model": STARTER.split("/")[1]}
             write_dump(sample_path(name), rows, context.tokens, tokens, model.vocabulary, about, np.float16)
             print(f"{name}: {reroll.text!r}")
 

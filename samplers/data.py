@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import mmap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -24,6 +25,14 @@ NOT_NUMBERS = "The logits hold NaN or +infinity, or nothing finite, so they are 
 @lru_cache(maxsize=8)
 def all_ids(size: int) -> NDArray[np.int32]:
     return np.arange(size, dtype=np.int32)
+
+
+def empty_row(size: int) -> NDArray[np.float32]:
+    """Memory for a row that will be cached. It is mapped, so that dropping the row gives it back to the system.
+
+    malloc keeps a pool for each thread, and a cache filled by many threads would hold several times its budget.
+    """
+    return np.frombuffer(mmap.mmap(-1, 4 * size, access=mmap.ACCESS_COPY), np.float32)
 
 
 class Vocabulary:

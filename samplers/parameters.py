@@ -51,6 +51,11 @@ class StageKind:
     label: str
     implementation: str  # "module:name" in samplers.stages. Its arguments are filled from the settings by name.
 
+    @property
+    def word(self) -> str:
+        """The label inside a sentence."""
+        return self.label if self.label.isupper() else self.label.lower()
+
 
 def shown(value: Any) -> str:
     """A bad value, short enough for a message."""

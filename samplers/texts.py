@@ -32,6 +32,15 @@ def decoded(data: bytes | str) -> str:
         return data.decode("utf-8-sig")
 
 
+def unwrapped(text: str) -> str:
+    """Without the code fence that a forum puts around it, or comment lines above JSON."""
+    lines = text.strip().split("\n", 1)
+    if len(lines) == 2 and lines[0].startswith("```") and lines[1].endswith("```"):
+        text = lines[1].removesuffix("```")
+    above = re.match(r"(?:\s*+(?://|#)[^\n]*+\n)++\s*+(?=\{|\[\s*[{\[])", text)
+    return text[above.end() :] if above else text
+
+
 def refuse_deep_nesting(text: str) -> None:
     brackets = re.findall(r"[\[\]{}]", re.sub(r'"(?:[^"\\\n]++|\\.)*+"?', "", text))
     if max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0) > MAX_NESTING:

@@ -76,6 +76,7 @@ def test_safetensors(tmp_path, dtype):
     [
         'token,prob\n" a",0.5\n",",0.25\n',
         "\ufeffMy run\r\n\r\nToken\tProbability\r\n a\t50%\r\n\t\r\n,\t25%\r\n",
+        'token, prob\n" a", 0.5\n",", 0.25\n',
         "token;p\n a;0,5\n,;0,25\n",
         f'id,token,logprob\n7," a",{math.log(0.5)}\n9,",",{math.log(0.25)}\n3,x,-9999\n',
     ],

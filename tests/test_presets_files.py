@@ -55,7 +55,13 @@ FILES = {
 
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize(
-    "dress", [str.encode, lambda text: ("\ufeff\n" + text + "\n\n").replace("\n", "\r\n").encode()]
+    "dress",
+    [
+        str.encode,
+        "```text\n{}\n```\n".format,
+        "# From a forum\n{}".format,
+        lambda text: ("\ufeff\n" + text + "\n\n").replace("\n", "\r\n").encode(),
+    ],
 )
 def test_formats_are_recognised(name, dress):
     imported = read_preset(dress(FILES[name][1]))

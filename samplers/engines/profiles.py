@@ -210,6 +210,7 @@ KOBOLDCPP = Engine(
         "xtc": "xtc:SinkingXtc",
         "adaptive_p": "adaptive:RawAdaptiveP",
     },
+    quirks={"bias_limit": 100},
     penalty_windows={0: 1, -1: 1},
     dry_windows={0: EVERYTHING, -1: EVERYTHING},
     adjust=_kobold_adjustments,
@@ -223,7 +224,7 @@ _TEXTGEN_CHAIN = (
 TEXTGEN = Engine(
     name="textgen",
     version="4.7.3, transformers loader",
-    evidence=READ,
+    evidence="Run against its processors once, except adaptive-p and mirostat",
     seeds_carry=False,
     ties=TRANSFORMERS.ties,
     order=_names(f"logit_bias {_TEXTGEN_CHAIN}"),

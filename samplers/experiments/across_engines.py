@@ -55,8 +55,8 @@ def _cause(reference: Preset, other: Preset) -> str:
     shared = [stage for stage in first if stage in second]
     swaps = [(b, a) for i, a in enumerate(shared) for b in shared[i + 1 :] if second.index(b) < second.index(a)]
     for early in dict.fromkeys(early for early, _ in swaps):
-        later = [STAGES[late].label.lower() for other_early, late in swaps if other_early == early]
-        causes.append(f"It runs {STAGES[early].label.lower()} before {', '.join(later)}.")
+        later = [STAGES[late].word for other_early, late in swaps if other_early == early]
+        causes.append(f"It runs {STAGES[early].word} before {', '.join(later)}.")
     if causes:
         return " ".join(causes)
     return " ".join(translate(reference, other.engine).lost) or engine.ties

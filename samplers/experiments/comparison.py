@@ -42,7 +42,7 @@ class Comparison:
 
 def start(source: Source, setup: Setup, count: int = 0) -> tuple[Run, Grid]:
     seeds, width = range(setup.seed, setup.seed + (count or setup.seeds)), len(setup.presets)
-    opening = 0 if source.writes else source.opening_position if setup.position is None else setup.position
+    opening = setup.position_in(source)
     prompts = setup.prompts
     if not source.writes:  # Draws follow the whole recorded stretch.
         prompts = [Prompt(max_tokens=STRETCH)]
@@ -95,14 +95,13 @@ def _verdict(differences: list[dict[str, bool]], seeds: int) -> str:
         return f"It takes at least {MIN_SEEDS} seeds to tell presets apart; this run finished {seeds}."
     if not any(differences):
         return f"These rerolls cannot tell the presets apart: on {seeds} seeds, no measure differs by more than chance."
-    clauses = [
-        f"{LETTERS[index]} "
-        f"{_listing([MEASURES[name].more if higher else MEASURES[name].less for name, higher in found.items()])}"
-        if found
-        else f"{LETTERS[index]} cannot be told apart from it"
-        for index, found in enumerate(differences)
-        if index
-    ]
+    clauses, alike = [], []
+    for letter, found in zip(LETTERS[1:], differences[1:], strict=False):
+        if ways := [MEASURES[name].more if higher else MEASURES[name].less for name, higher in found.items()]:
+            clauses.append(f"{letter} {_listing(ways)}")
+        else:
+            alike.append(letter)
+    clauses += [f"{_listing(alike)} cannot be told apart from it"] if alike else []
     return f"Compared with A, {'; '.join(clauses)}."
 
 

@@ -146,7 +146,7 @@ def idle_controls(sampler: Sampler, row: Row, trace: Trace, keys: tuple[str, ...
         elif not stage or (parameter.on and not parameter.is_on(settings[key])):
             continue
         elif not engine.is_on(stage, settings):
-            notes[key] = f"no effect: {STAGES[stage].label.lower()} is off"
+            notes[key] = f"no effect: {STAGES[stage].word} is off"
         elif stage not in trace.stages:
             notes |= {} if key == "temperature" and "greedy" in trace.stages else {key: "no effect: it does not run"}
         elif key == "adaptive_decay" and "adaptive_p" not in sampler.state.memory:
@@ -201,7 +201,7 @@ def exactness(sampler: Sampler, row: Row, trace: Trace) -> str:
     if row.floored:
         known = f"{row.floored:,} tokens are clamped to the file's floor."
     elif row.unseen_mass:
-        known = f"{len(row.logits):,} tokens are listed; {row.unseen_mass:.2%} of the mass is unseen."
+        known = f"{len(row.logits):,} tokens are listed; {row.unseen_mass * 100:.2g}% of the mass is unseen."
     elif row.offset_known:
         return f"Only the {len(row.logits):,} listed logits are known, and they are taken as the whole vocabulary."
     else:

@@ -48,7 +48,7 @@ def parting(source: Source, first: Reroll, other: Reroll) -> Parting | None:
         )
     for trace, token, name, owner in ((traces[1], ours, names[0], "This preset"), (traces[0], theirs, names[1], "A")):
         if cause := trace.cut_by(np.array([token], np.int32))[0]:
-            return Parting(index, True, f"{owner}'s {STAGES[cause].label.lower()} cuts {name}.")
+            return Parting(index, True, f"{owner}'s {STAGES[cause].word} cuts {name}.")
     final = draws[1].flow[-1]
     if out_of_step and kernels.pick(final.ids, final.logits, draws[0].u) == ours:
         return Parting(index, False, f"{step_reason}. With A's number, this preset picks {names[0]} too.")

@@ -29,7 +29,7 @@ class Place:
     def of(cls, source: Source, setup: Setup, progress: Progress = no_progress) -> "Place":
         if source.writes:
             return cls.at(source, source.encode(setup.prompt), setup.path, setup.path_seed, progress)
-        position = source.opening_position if setup.position is None else setup.position
+        position = setup.position_in(source)
         context = source.encode(setup.prompt, position)
         return cls.at(source, context, (0,) * (position - context.start), setup.path_seed)
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from samplers.engines.starters import ADAPTIVE, DEFAULTS
 from samplers.errors import LabError, blaming
 from samplers.preset import Preset
-from samplers.sources.base import SourceSpec
+from samplers.sources.base import Source, SourceSpec
 from samplers.sources.prompt import STORY_PROMPT, Prompt
 
 LETTERS = "ABCDEF"
@@ -87,6 +87,9 @@ class Setup(Struct, frozen=True):
     @property
     def prompts(self) -> list[Prompt]:
         return [self.prompt, *map(self.prompt.asking, self.more_prompts)]
+
+    def position_in(self, source: Source) -> int:
+        return source.opening_position if self.position is None else self.position
 
     def label(self, index: int) -> str:
         name = self.presets[index].name

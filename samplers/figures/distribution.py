@@ -32,7 +32,7 @@ def _cut_marks(inspection: Inspection) -> list[dict]:
     for cause, run in groupby(token.cut_by for token in inspection.tokens):
         count = len(list(run))
         if cause:
-            name = STAGES[cause].label.lower()
+            name = STAGES[cause].word
             text, angle = (f"cut by {name}", 0) if count >= 5 else (name, 0 if count >= 3 else -90)
             marks.append(
                 {
@@ -58,7 +58,7 @@ def before_and_after(inspection: Inspection, colour: str = PRESET_COLOURS[0], lo
     )
     notes = [
         f"{label(visible(t.text, 40))}<br>{percent(t.p_original)} → "
-        f"{f'cut by {STAGES[t.cut_by].label.lower()}' if t.cut_by else percent(t.p)}"
+        f"{f'cut by {STAGES[t.cut_by].word}' if t.cut_by else percent(t.p)}"
         for t in tokens
     ] + [f"All other tokens<br>{percent(inspection.rest_original)} → {percent(inspection.rest)}"]
     hover = {"hovertext": notes, "hoverinfo": "text"}

@@ -39,6 +39,8 @@ def label(text: str) -> str:
 def percent(share: float) -> str:
     if 0 < share < 0.00005:
         return "<0.01%"
+    if share > 0.99995:
+        return "100%"
     return (
         f"{share:.0%}"
         if share in (0, 1) or 0.1 <= share <= 0.99

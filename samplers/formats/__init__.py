@@ -15,7 +15,7 @@ from samplers.formats.recognition import FORMATS, UNKNOWN, recognise
 from samplers.home import typed_path
 from samplers.parameters import PARAMETERS, STAGES
 from samplers.preset import Preset
-from samplers.texts import MEGABYTE, decoded, read_limited, within
+from samplers.texts import MEGABYTE, decoded, read_limited, unwrapped, within
 
 MAX_BYTES = MEGABYTE
 EXPORTS = {name: format for name, format in FORMATS.items() if format.filename}
@@ -73,7 +73,7 @@ def read_preset(data: bytes | str, engine: str | None = None, part: str = "", na
 
         return _imported(Reading(FORMATS["gguf"], parse_metadata(data, "This GGUF")), engine)
     within(len(data), MAX_BYTES, "This preset")
-    format, document = recognise(decoded(data))
+    format, document = recognise(unwrapped(decoded(data)))
     imported = _imported(Reading(format, document, part=part), engine)
     return replace(imported, preset=imported.preset.named(imported.preset.name or name))
 

@@ -25,6 +25,7 @@ UNMODELLED = {
     **{"encoder_repetition_penalty": 1, "encoder_rep_pen": 1, "guidance_scale": 1, "num_beams": 1, "skew": 0},
     **{"penalty_alpha": 0, "rep_pen_decay": 0, "penalize_nl": False, "use_beam_search": False, "best_of": 1},
     **dict.fromkeys(("grammar", "grammar_string", "json_schema", "bad_words", "bad_words_ids", "banned_strings")),
+    "llm.prediction.llama.logitBias": None,
 }
 
 

@@ -16,6 +16,9 @@ _CHECKBOXES = {
     **{"llama.presencePenalty": "presence_penalty", "llama.frequencyPenalty": "frequency_penalty"},
     **{"llama.locallyTypicalSampling": "typical_p", "llama.tailFreeSampling": "tfs_z"},
 }
+_MIROSTAT_FIELD = f"{PREFIX}llama.mirostatSampling"
+_MIROSTAT = {"version": "mirostat", "learningRate": "mirostat_eta", "targetEntropy": "mirostat_tau"}
+MAX_TOP_K = 500
 _OLD_NAMES = {"temp": "temperature"} | same_names(
     "top_k top_p min_p typical_p tfs_z repeat_penalty repeat_last_n presence_penalty frequency_penalty mirostat "
     "mirostat_tau mirostat_eta logit_bias ignore_eos"
@@ -42,8 +45,11 @@ class LmStudio(KeyedFormat):
                 else {field["key"]: field["value"] for field in document["operation"]["fields"]}
             )
             for key, value in fields.items():
-                if key not in names:
-                    reading.note_other(key, value, names, expected=not key.endswith(("Sampling", "logitBias")))
+                if key == _MIROSTAT_FIELD:
+                    for theirs, ours in _MIROSTAT.items():
+                        reading.put(ours, value.get(theirs), f"{key}.{theirs}")
+                elif key not in names:
+                    reading.note_other(key, value, names, expected=not key.endswith("Sampling"))
                 elif isinstance(value, dict) and not old:
                     reading.put(names[key], value["value"] if value["checked"] else PARAMETERS[names[key]].neutral, key)
                 else:
@@ -55,7 +61,13 @@ class LmStudio(KeyedFormat):
         if "inference_params" in before and "operation" not in before:
             settings = {theirs: values[ours] for theirs, ours in _OLD_NAMES.items() if ours != "logit_bias"}
             return as_json(before | {"inference_params": before["inference_params"] | settings})
-        fields = [field for field in before.get("operation", {}).get("fields", ()) if field["key"] not in self.names]
+        fields = [
+            field
+            for field in before.get("operation", {}).get("fields", ())
+            if field["key"] not in (*self.names, _MIROSTAT_FIELD)
+        ]
+        values["top_k"] = values["top_k"] if values["top_k"] <= MAX_TOP_K else 0
+        fields.append({"key": _MIROSTAT_FIELD, "value": {theirs: values[ours] for theirs, ours in _MIROSTAT.items()}})
         fields += [{"key": PREFIX + theirs, "value": values[ours]} for theirs, ours in _NUMBERS.items()]
         for theirs, ours in _CHECKBOXES.items():
             checked = PARAMETERS[ours].is_on(values[ours]) or (

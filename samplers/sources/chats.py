@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from samplers.errors import LabError, blaming
 from samplers.sources.prompt import MAX_REPLY_TOKENS, Message, Prompt
-from samplers.texts import MEGABYTE, decoded, json_documents, within
+from samplers.texts import MEGABYTE, decoded, json_documents, unwrapped, within
 
 MAX_BYTES = 20 * MEGABYTE
 _LENGTH_KEYS = ("n_predict", "max_tokens", "max_completion_tokens", "max_new_tokens", "max_length", "num_predict")
@@ -18,7 +18,9 @@ class Chat(NamedTuple):
 def _message(entry: dict[str, Any]) -> Message:
     if "mes" in entry:
         narrator = (entry.get("extra") or {}).get("type") == "narrator"
-        return Message("system" if narrator else "user" if entry.get("is_user") else "assistant", str(entry["mes"]))
+        return Message(
+            "system" if narrator else "user" if entry.get("is_user") else "assistant", str(entry["mes"] or "")
+        )
     content = entry.get("content") or ""
     if isinstance(content, list):
         content = "".join(part.get("text", "") for part in content)
@@ -51,7 +53,7 @@ def _from_request(body: dict[str, Any], max_tokens: int) -> Prompt:
 def read_chat(data: bytes | str, max_tokens: int = 64) -> Chat:
     """A saved chat that ends in a reply loses that reply, so that it can be rerolled."""
     within(len(data), MAX_BYTES, "This chat")
-    documents = json_documents(decoded(data))
+    documents = json_documents(unwrapped(decoded(data)))
     entries = documents[0] if len(documents) == 1 and isinstance(documents[0], list) else documents
     with blaming(
         "This is not a list of messages, a SillyTavern chat or a request body", TypeError, LookupError, AttributeError

@@ -10,7 +10,7 @@ from samplers.sources.base import SourceSpec
 from samplers.sources.dumps import arrays, llama_debug, perplexity, responses, tables
 from samplers.sources.dumps.dump import Dump, Recording
 from samplers.sources.dumps.token_texts import attach_vocabulary
-from samplers.texts import MEGABYTE, decoded, read_limited
+from samplers.texts import MEGABYTE, decoded, read_limited, unwrapped
 
 MAX_TEXT_BYTES = 256 * MEGABYTE
 # What parsing a damaged file can raise, in NumPy, zipfile, csv or on JSON of the wrong shape.
@@ -34,7 +34,7 @@ def _read(path: Path) -> Recording:
         return arrays.read_safetensors(path)
     if path.suffix in (".npy", ".npz") or (b"\0" in start and not start.startswith((b"\xff\xfe", b"\xfe\xff"))):
         raise LabError(f"{path.name} is not a GGUF or a logit dump in a known format. Pickled files are never opened.")
-    text = decoded(read_limited(path, MAX_TEXT_BYTES))
+    text = unwrapped(decoded(read_limited(path, MAX_TEXT_BYTES)))
     return responses.read(text) if responses.owns(text) else tables.read(text)
 
 

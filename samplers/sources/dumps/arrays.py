@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from samplers.data import Row, Tokens, Vocabulary
+from samplers.data import Row, Tokens, Vocabulary, empty_row
 from samplers.errors import LabError, blaming
 from samplers.sources.dumps.dump import MAX_VOCABULARY, Passage, Recording, checked_size
 from samplers.texts import MEGABYTE, within
@@ -156,8 +156,8 @@ def _recording(kind: str, arrays: Arrays) -> Recording:
 
     def read_row(position: int) -> Row:
         with np.errstate(all="ignore"):
-            row = np.array(values[position], np.float32)
-            row = np.log(row) if name == "probs" else row
+            row = empty_row(size)
+            row[:] = np.log(values[position].astype(np.float64)) if name == "probs" else values[position]
         if listed is not None:
             return Row.from_log_probabilities(listed[position][listed[position] >= 0], row[listed[position] >= 0])
         return Row(row, offset_known=name not in ("logprobs", "probs"))

@@ -1,7 +1,9 @@
 """Recorded rows, as a source."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,9 +56,20 @@ class Dump(Source):
         self.path, self.spec, self.recording = path, spec, recording
         self.name = str(recording.about.get("title", path.name))
         self.vocabulary, self.count = recording.vocabulary, recording.count
-        opening = recording.about.get("opening_position")
-        self.opening_position = opening if isinstance(opening, int) and 0 <= opening < self.count else 0
-        self.row_at(self.opening_position)
+        self.row_at(0)
+
+    @cached_property
+    def opening_position(self) -> int:  # type: ignore[override]
+        """An early row where about 14 tokens are plausible, and late enough for adaptive-p to have a past."""
+
+        def dullness(position: int) -> int:
+            row = self.row_at(position)
+            return abs(int((row.logits > row.best + math.log(0.05)).sum()) - 14)
+
+        try:
+            return min(range(8, min(self.count, 32)), key=dullness) if self.count > 16 else 0
+        except LabError:
+            return 0
 
     def row_at(self, position: int) -> Row:
         self._check(position)

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from contextlib import suppress
 from itertools import islice
 
 from samplers.errors import LabError, blaming
@@ -22,8 +23,8 @@ VALUES = ("logit", "logprob", "probability")
 TITLE_ROWS = 30
 
 
-def _find_header(text: str) -> tuple[str, int, dict[str, int]]:
-    """The separator, the header's record number, and where each known column is."""
+def _find_header(text: str) -> tuple[str, int, list[str], dict[str, int]]:
+    """The separator, the header's record number and cells, and where each known column is."""
     for delimiter in ",\t;|":
         for number, cells in enumerate(
             islice(csv.reader(io.StringIO(text[:50_000], newline=""), delimiter=delimiter), TITLE_ROWS)
@@ -33,7 +34,7 @@ def _find_header(text: str) -> tuple[str, int, dict[str, int]]:
                 column: names.index(name) for column, known in HEADINGS.items() for name in known if name in names
             }
             if columns.keys() & {"id", "token"} and columns.keys() & set(VALUES):
-                return delimiter, number, columns | {"width": len(cells)}
+                return delimiter, number, cells, columns
     raise LabError(
         "This is not a GGUF or a logit dump in a known format. "
         "A table needs a header with token or id, and logit, logprob or probability."
@@ -42,10 +43,10 @@ def _find_header(text: str) -> tuple[str, int, dict[str, int]]:
 
 def _number(cell: str) -> float:
     cell = cell.strip().replace(",", ".").replace("−", "-")
-    value = float(cell.removesuffix("%")) / (100 if cell.endswith("%") else 1)
-    if math.isnan(value):
-        raise ValueError(f"{cell} is not a number")
-    return value
+    with suppress(ValueError):
+        if not math.isnan(value := float(cell.removesuffix("%"))):
+            return value / (100 if cell.endswith("%") else 1)
+    raise ValueError(f"{cell[:20]!r} is not a number")
 
 
 def _whole(cell: str) -> int:
@@ -55,8 +56,10 @@ def _whole(cell: str) -> int:
 
 def read(text: str) -> Recording:
     with blaming("This table cannot be read", csv.Error):
-        delimiter, header, columns = _find_header(text)
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+        delimiter, header, headings, columns = _find_header(text)
+        # A token's leading space matters, unless the header shows that every separator has one after it.
+        padded = all(heading.startswith(" ") for heading in headings[1:])
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=padded)
         records = [(reader.line_num, cells) for cells in reader]
     kind = next(name for name in VALUES if name in columns)
     positions: dict[int, list[Listed]] = {}
@@ -64,10 +67,8 @@ def read(text: str) -> Recording:
         if not "".join(cells).strip() or cells == records[header][1]:
             continue
         try:
-            if "".join(cells[columns["width"] :]).strip() or len(cells) <= max(
-                columns[name] for name in columns if name != "width"
-            ):
-                raise ValueError(f"it has {len(cells)} cells, and the header has {columns['width']}")
+            if "".join(cells[len(headings) :]).strip() or len(cells) <= max(columns.values()):
+                raise ValueError(f"it has {len(cells)} cells, and the header has {len(headings)}")
             value = _number(cells[columns[kind]])
             token = _whole(cells[columns["id"]]) if "id" in columns else None
             piece = cells[columns["token"]].encode() if "token" in columns else None

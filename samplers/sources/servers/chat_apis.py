@@ -26,7 +26,7 @@ class OpenAiServer(Server):
         self, context: Context, reply: Tokens, settings: Body, max_tokens: int, listed: int
     ) -> tuple[str, Body]:
         prompt, text = self.prompt_and_reply(context, reply)
-        body = settings | {"model": self.name, "max_tokens": max_tokens}
+        body: Body = settings | {"model": self.name, "max_tokens": max_tokens}
         if prompt.raw is not None:
             return "/v1/completions", body | {"prompt": prompt.raw + text, "logprobs": listed}
         body |= {"messages": list(msgspec.to_builtins(prompt.messages)), "logprobs": True, "top_logprobs": listed}

@@ -5,9 +5,8 @@ from io import BufferedIOBase
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from samplers.data import Floats
+from samplers.data import Floats, empty_row
 
 
 def send(stream: BufferedIOBase, message: Any, rows: Sequence[Floats] = ()) -> None:
@@ -24,7 +23,7 @@ def receive(stream: BufferedIOBase) -> tuple[Any, list[Floats]]:
     if not length or len(data) < length:
         raise EOFError
     message, sizes = msgspec.msgpack.decode(data)
-    rows = [np.empty(size, np.float32) for size in sizes]
+    rows = [empty_row(size) for size in sizes]
     if any(stream.readinto(row.data) < row.nbytes for row in rows):
         raise EOFError
     return message, rows

@@ -211,7 +211,7 @@ class Panel:
             return self.settled_work(
                 "track", (setup.prompt, setup.preset, setup.seed, setup.positions), work, pausable=False
             )
-        start = source.encode(setup.prompt, source.opening_position if setup.position is None else setup.position).start
+        start = source.encode(setup.prompt, setup.position_in(source)).start
         return self.work("track", (start, setup.positions), work)
 
     def tip(self, *_: Any) -> str:

@@ -85,7 +85,7 @@ class TextsPanel(ControlsPanel):
                 job.result = written
             return written
 
-        stretch = None if source.writes else source.encode(setup.prompt, setup.position or 0).start
+        stretch = None if source.writes else source.encode(setup.prompt, setup.position_in(source)).start
         return self.settled_work(
             slot, (setup.prompt, setup.more_prompts, setup.presets, setup.seed, count, stretch), work
         )
@@ -152,7 +152,7 @@ class TextsPanel(ControlsPanel):
                 np.int32,
             )
             found = [
-                (f.text, f.p_original, f"cut by {STAGES[f.cut_by].label.lower()}" if f.cut_by else percent(f.p))
+                (f.text, f.p_original, f"cut by {STAGES[f.cut_by].word}" if f.cut_by else percent(f.p))
                 for f in fates(trace, place.row, source.vocabulary, ids)
             ]
         rows = [
@@ -175,7 +175,7 @@ class TextsPanel(ControlsPanel):
         except LabError as error:
             return [h.span(".small", style="flex: none")[str(error)], box]
         fate = "; ".join(
-            f"{LETTERS[i]}: {f'cut by {STAGES[f.cut_by].label.lower()}' if f.cut_by else percent(f.p)}"
+            f"{LETTERS[i]}: {f'cut by {STAGES[f.cut_by].word}' if f.cut_by else percent(f.p)}"
             for i, f in zip(indices, found, strict=True)
         )
         return [

@@ -53,7 +53,7 @@ def _funnel(found: Inspection) -> str:
     steps, left = [], found.size
     for step in found.funnel:
         if step.tokens < left:
-            steps.append(f"{STAGES[step.stage].label.lower()} −{left - step.tokens:,}")
+            steps.append(f"{STAGES[step.stage].word} −{left - step.tokens:,}")
         left = step.tokens
     coins = [outcome.coins for outcome in found.trace.outcomes if outcome.coins]
     coin = (
