@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from benchmarks.common import ENDLESS, QUESTIONS, Bench, alternating, report, timed
+from benchmarks.common import ENDLESS, QUESTIONS, Bench, alternating, report, report_alone, timed
 from samplers import Preset
+from samplers.engines.starters import ADAPTIVE, DEFAULTS
 from samplers.formats.llama_server import request_settings
 from samplers.runners import generate
 from samplers.sources import open_source
@@ -28,10 +29,27 @@ def _ask(url: str, tokens: Sequence[int], preset: Preset, count: int) -> None:
     post(f"{url}/completion", body).raise_for_status()
 
 
+def _same_text(bench: Bench) -> None:
+    prompt, same = Prompt().asking(QUESTIONS[0]), []
+    with _server(bench, 1) as url, open_source(SourceSpec(str(bench.model), width=1)) as source:
+        for reroll in generate(source, prompt, [DEFAULTS, ADAPTIVE], range(1, 9)).complete():
+            body = {
+                "prompt": reroll.task.context.tokens,
+                "n_predict": 64,
+                "seed": reroll.task.seed,
+                "cache_prompt": False,
+            }
+            same.append(
+                post(f"{url}/completion", request_settings(reroll.task.preset) | body).json()["content"] == reroll.text
+            )
+    report_alone("the server's very text, at width 1", f"{sum(same)} of {len(same)}", "all")
+
+
 def run(bench: Bench) -> None:
     if not bench.server:
         print("Skipped: give --server. conda-forge's build is too slow to be a fair peer.")
         return
+    _same_text(bench)
     prompts = [Prompt().asking(f"{QUESTIONS[0]} Call the fox {name}.") for name in ("Ada", "Bo", "Cy")]
     with _server(bench, 16) as url, open_source(SourceSpec(str(bench.model), width=16)) as source:
         times = alternating(

@@ -148,6 +148,15 @@ def test_bad_input_and_a_killed_model_leave_the_app_up(tab, served, gguf, tmp_pa
         assert not psutil.wait_procs([served[1], worker], 20)[1]
 
 
+def test_stop_keeps_the_finished_rows(tab, gguf):
+    tab.open_model(gguf).go("Compare").field("Seeds").fill("32")
+    tab.field("Seeds").press("Enter")
+    tab.page.get_by_role("button", name="Stop", exact=True).click()
+    texts = tab.settle().sees("Stopped.").texts()
+    assert all(texts[:16]) and len(texts) == 64
+    assert not tab.press("Measures").page.get_by_text("Over 32 seeds").count() and tab.sees("seeds, with 95% intervals")
+
+
 def test_swapping_the_source_in_mid_run_frees_the_model(tab, served, gguf):
     tab.open_model(gguf).go("Compare").field("Seeds").fill("32")
     tab.field("Seeds").press("Enter")

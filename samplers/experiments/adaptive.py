@@ -110,6 +110,9 @@ class Cliff(NamedTuple):
     chances: Floats
     off: float
 
+    def at(self, target: float) -> float:
+        return float(np.interp(target, self.targets, self.chances))
+
 
 def first_token_cliff(sampler: Sampler, row: Row) -> Cliff:
     """`sampler` has drawn nothing yet, so the adapted target is the set one."""

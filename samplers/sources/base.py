@@ -1,6 +1,7 @@
 """What every source of logits offers."""
 
 import hashlib
+import re
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
@@ -142,7 +143,8 @@ class Source:
         return None
 
     def lead_in(self, context: Context) -> str:
-        return self.vocabulary.decode(context.tokens[-200:])
+        """The end of the prompt, for people: without a chat template's markers."""
+        return re.sub(r"<\|\w+\|>|<(start|end)_of_turn>", "", self.vocabulary.decode(context.tokens[-200:]))
 
     def rows_after(
         self, context: Context, replies: Sequence[Tokens], progress: Progress = no_progress

@@ -8,7 +8,7 @@ import msgspec
 
 from samplers.data import Row, Tokens
 from samplers.errors import LabError, blaming
-from samplers.sources.base import Context, SourceSpec
+from samplers.sources.base import Context, Source, SourceSpec
 from samplers.sources.prompt import MAX_REPLY_TOKENS, Prompt
 from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.server import MALFORMED, Body, Server, Written, is_last
@@ -99,7 +99,7 @@ class LlamaServer(IkServer):
         return self.context_size - len(context.tokens) if self.context_size else MAX_REPLY_TOKENS
 
     def lead_in(self, context: Context) -> str:
-        return self.vocabulary.decode(context.tokens[-200:])
+        return Source.lead_in(self, context)
 
     def prompt_for(self, context: Context, reply: Tokens) -> list[int]:
         return [*context.tokens, *reply]

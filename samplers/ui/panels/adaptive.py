@@ -95,7 +95,7 @@ class Adaptive(ControlsPanel):
         )
 
         def cliff_chart(cliff: adaptive.Cliff) -> h.Node:
-            now, worst = np.interp(course.target, cliff.targets, cliff.chances), cliff.chances.argmax()
+            now, worst = cliff.at(course.target), cliff.chances.argmax()
             caption = (
                 f"Two rerolls start alike {percent(now)} of the time at this target, "
                 f"{percent(cliff.off)} with it off, and {percent(cliff.chances[worst])} at {cliff.targets[worst]:g}."

@@ -254,7 +254,7 @@ class Tune(TextsPanel):
             return None
         # The chart has no marker for the target, so that dragging it does not redraw a third chart.
         target = engine_of(preset).given(preset)["adaptive_target"]
-        chance = float(cliff.chances[abs(cliff.targets - target).argmin()])
+        chance = cliff.at(target)
         return h.figure(style="flex: 1 0 6.4em; max-height: 14em")[
             self.plot(
                 "first token",
