@@ -59,6 +59,8 @@ def _biases(value: Any) -> tuple[tuple[int | str, float], ...]:
     biases = []
     for pair in _list("logit_bias", value):
         match pair:
+            case [bool(), _] | [_, True]:
+                raise LabError("logit_bias cannot use true or false as a token, or true as a bias.")
             case [int() | str() as token, False]:
                 biases.append((token, -math.inf))
             case [int() | str() as token, int() | float() as bias] if bias == -math.inf or abs(bias) < 1e30:

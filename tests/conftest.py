@@ -14,7 +14,12 @@ from samplers.sources.starter import get_starter
 from tests.outside import TOOLS, llama_server, missing
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=120, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("PROPERTY_EXAMPLES", 120)),
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

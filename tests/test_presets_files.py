@@ -164,6 +164,7 @@ def test_min_p_moves_across_temperature():
     assert there.preset.values["min_p"] == pytest.approx(0.3) and there.changed and not there.lost
     assert active_stages(translate(there.preset, "llama.cpp").preset) == ["temperature", "min_p"]
     assert translate(there.preset, "ollama").preset.values["min_p"] == pytest.approx(0.09)
+    assert export(there.preset, "lmstudio").preset.values["min_p"] == pytest.approx(0.09)
     assert translate(only(temperature=2, top_p=0.9), "vllm").lost
 
 
@@ -188,6 +189,7 @@ def test_commands_are_parsed_and_quoted_never_run(tmp_path):
         ("Dear diary", "not a preset"),
         ('{"colour": "red"}', "not a preset"),
         ("x" * 2_000_000, "1 MB"),
+        ("--temp 1 -p " + "x" * 500_000, "too long"),
         ("[" * 100_000, "nested"),
         ("a: " + "[" * 5000 + "]" * 5000, "nest"),
         (

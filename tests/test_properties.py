@@ -35,7 +35,9 @@ def presets(draw):
         preset = set_value(preset, key, round(low + step * draw(st.integers(0, round((high - low) / step))), 6))
     if engine.movable and draw(st.booleans()):
         preset = preset.updated(samplers=draw(st.permutations(engine.given(preset)["samplers"])))
-    assume(not engine.refused(preset) and preset.values.get("no_repeat_ngram_size", 0) != 1)
+    # These two can leave no token at all, which is an error.
+    assume(preset.values.get("no_repeat_ngram_size") != 1 and preset.values.get("xtc_threshold") != 0)
+    assume(not engine.refused(preset))
     return preset
 
 

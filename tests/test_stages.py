@@ -195,6 +195,7 @@ def test_bad_logits_are_refused(logits):
         ({"temperature": "hot"}, "temperature must be a number"),
         ({"temperature": math.nan}, "temperature must be a number"),
         ({"top_k": 2.5}, "top_k must be a whole number"),
+        ({"logit_bias": [[True, 2]]}, "true or false as a token"),
         ({"logit_bias": [[1]]}, "logit_bias must hold pairs"),
         ({"sampler_lab": {"version": 2}}, "update Sampler Lab"),
     ],
@@ -202,6 +203,13 @@ def test_bad_logits_are_refused(logits):
 def test_bad_settings_name_the_key_and_the_reason(data, message):
     with pytest.raises(LabError, match=message):
         Preset.from_dict(data)
+
+
+def test_settings_that_leave_no_token_are_an_error():
+    sampler = Sampler(only(temperature=0, xtc_probability=1, xtc_threshold=0, samplers="tx"), 1)
+    for call in (sampler.probabilities, sampler.sample):
+        with pytest.raises(LabError, match="no token"):
+            call(np.log(RISING))
 
 
 def test_unknown_keys_are_not_dropped_silently():

@@ -180,7 +180,8 @@ class _Review:
         running, settings = self.running, self.settings
         if "adaptive_p" in running and not CUTS & set(running):
             message = "Adaptive-p has no cut before it, so it lifts the whole vocabulary's tail and writes nonsense."
-            fix = {"min_p": 0.05, "samplers": with_stage(self.engine, self.given["samplers"], "min_p")}
+            others = [name for name in self.given["samplers"] if name not in ("min_p", "adaptive_p")]
+            fix = {"min_p": 0.05, "samplers": (*with_stage(self.engine, others, "min_p"), "adaptive_p")}
             yield Finding("adaptive_target", message, "Add min_p 0.05", fix)
         masks = "top_n_sigma" not in self.engine.variants and {"top_n_sigma", "typ_p"} <= set(running)
         if masks and running.index("top_n_sigma") < running.index("typ_p"):

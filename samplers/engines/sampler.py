@@ -10,7 +10,7 @@ import numpy as np
 from samplers.data import NOT_NUMBERS, UNSEEN, Floats, Row, Vocabulary, all_ids
 from samplers.engines.chain import Link, build_chain, picker_of, refuse_if_engine_would
 from samplers.engines.profiles import engine_of
-from samplers.engines.trace import Outcome, Trace, advance
+from samplers.engines.trace import NOTHING_LEFT, Outcome, Trace, advance
 from samplers.errors import LabError, blaming
 from samplers.preset import Preset
 from samplers.stages import kernels
@@ -115,7 +115,7 @@ class Sampler:
         u = None if picker and len(candidates.ids) == 1 else state.uniform()
         token = kernels.pick(candidates.ids, candidates.logits, u or 0.0) if force is None else force
         if token < 0:
-            raise LabError("These settings leave no token to draw.")
+            raise LabError(NOTHING_LEFT)
         if picker:
             picker.learn(flow, token, state)
         return Draw(token, flow, coins, u)

@@ -9,8 +9,11 @@ import numpy as np
 
 from samplers.data import Floats, Ints
 from samplers.engines.chain import Link
+from samplers.errors import LabError
 from samplers.stages.candidates import Candidates
 from samplers.stages.state import State
+
+NOTHING_LEFT = "These settings leave no token to draw."
 
 
 class Outcome(NamedTuple):
@@ -59,6 +62,8 @@ class Distribution(NamedTuple):
 
 
 def mixture(outcomes: Sequence[Outcome]) -> Distribution:
+    if not all(np.isfinite(outcome.flow[-1].best_logit) for outcome in outcomes):
+        raise LabError(NOTHING_LEFT)
     ids, p = outcomes[0].flow[-1].ids, outcomes[0].flow[-1].probabilities()
     if len(outcomes) > 1:
         ids, places = np.unique(np.concatenate([outcome.flow[-1].ids for outcome in outcomes]), return_inverse=True)

@@ -83,8 +83,9 @@ def _sees_temperature(stages: list[str]) -> bool:
     return "temperature" in stages[: stages.index("min_p")]
 
 
-def translate(preset: Preset, engine: str) -> Translation:
-    if engine == preset.engine:
+def translate(preset: Preset, engine: str, may_reorder: bool = True) -> Translation:
+    """Without `may_reorder`, the result runs in the engine's usual order."""
+    if engine == preset.engine and may_reorder:
         return Translation(preset, [], [])
     source, target = engine_of(preset), ENGINES[engine]
     before, wanted, running = source.settings(preset), values_in_effect(preset), active_stages(preset)
@@ -100,7 +101,7 @@ def translate(preset: Preset, engine: str) -> Translation:
         values["dry_penalty_last_n"] = _window(before["dry_window"], target.dry_windows)
     if wanted["temperature"] == 0 and not wanted["dynatemp_range"] and "do_sample" in values:
         values |= {"temperature": 1.0, "do_sample": False}
-    if target.movable:
+    if target.movable and may_reorder:
         values["samplers"] = _listed(target, running)
     moved, changed, lost = Preset(engine, values, preset.name), [], []
     for refusal in target.refused(moved):

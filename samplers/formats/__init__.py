@@ -53,15 +53,9 @@ def _imported(reading: Reading, engine: str | None) -> Imported:
     Preset(engine or "llama.cpp")  # Refuses an unknown name before any reader uses it.
     reading.engine = engine or ""
     reading.format.read(reading)
-    if reading.document and not reading.spelling.keys() & reading.values.keys() - {"epsilon_cutoff", "eta_cutoff"}:
-        suggestions = any(finding.remedy for finding in reading.findings)
-        if (
-            isinstance(reading.document, dict)
-            and reading.findings
-            and not suggestions
-            and len(reading.findings) == len(reading.other_keys)
-        ):
-            raise LabError(f"{UNKNOWN} Its keys are: {', '.join(reading.other_keys[:8])[:200]}.")
+    strange = {finding.key for finding in reading.findings if not finding.remedy}
+    if strange and isinstance(reading.document, dict) and strange.issuperset(map(str, reading.document)):
+        raise LabError(f"{UNKNOWN} Its keys are: {', '.join(reading.other_keys[:8])[:200]}.")
     preset = reading.preset
     return Imported(on_engine(preset, engine or preset.engine), reading)
 
@@ -119,9 +113,8 @@ def export(
     format = format_named(format_name)
     if engine and engine not in format.engines:
         raise LabError(f"The {format.label} format is for {' or '.join(format.engines)}, not {engine}.")
-    moved, changed, lost = translate(
-        preset, engine or (preset.engine if preset.engine in format.engines else format.engines[0])
-    )
+    engine = engine or (preset.engine if preset.engine in format.engines else format.engines[0])
+    moved, changed, lost = translate(preset, engine, may_reorder=format.holds_order)
     same_kind = original and (
         isinstance(original.reading.format, type(format)) or isinstance(format, type(original.reading.format))
     )

@@ -102,6 +102,7 @@ class Format:
     name: ClassVar[str]
     label: ClassVar[str]
     filename: ClassVar[str] = ""  # Empty for a format that is only read.
+    holds_order: ClassVar[bool] = True
     engines: ClassVar[tuple[str, ...]]  # Those that can be given this file. The first is assumed.
 
     def read(self, reading: Reading) -> None:

@@ -23,6 +23,7 @@ KEY_OF = {flag: key for key, flag in FLAG_OF.items()} | {
     **{"temperature": "temperature", "typical-p": "typical_p", "top-nsigma": "top_n_sigma", "l": "logit_bias"},
     **{"samplers": "samplers", "sampler-seq": "samplers", "sampling-seq": "samplers"},
 }
+MAX_COMMAND = 100_000
 SWITCHES = ("ignore_eos", "adaptive_updt_w_cur")
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 Options = list[tuple[str, str | None]]
@@ -58,8 +59,11 @@ def read_options(reading: Reading, options: Iterable[tuple[str, str | None]], da
             unescaped = {escape: character for character, escape in _ESCAPES.items()} | {'\\"': '"', "\\'": "'"}
             breaker = re.sub(r"\\.", lambda found: unescaped.get(found[0], found[0]), text)  # noqa: B023
             added = list(breaker) if reading.engine == "ik_llama.cpp" else [breaker]
-            breakers = [] if text == "none" else breakers + added
-            reading.put(key, breakers, spelt)
+            if text == "none":
+                breakers.clear()
+            else:
+                breakers += added
+            reading.spelling[key] = spelt
         elif key == "logit_bias":
             if not (bias := re.fullmatch(r"(\d{1,10})([+-].+)", text)) or isinstance(number(bias[2]), str):
                 raise LabError(f"{spelt} must look like 15043+1 or 15043-inf, not {text[:40]!r}.")
@@ -67,8 +71,9 @@ def read_options(reading: Reading, options: Iterable[tuple[str, str | None]], da
             reading.spelling[key] = spelt
         else:
             reading.put(key, text if key == "samplers" else number(text), spelt)
-    if biases:
-        reading.put("logit_bias", biases, reading.spelling["logit_bias"])
+    for key, repeated in (("dry_sequence_breakers", breakers), ("logit_bias", biases)):
+        if key in reading.spelling:
+            reading.put(key, repeated, reading.spelling[key])
 
 
 def options_for(preset: Preset) -> Options:
@@ -93,6 +98,8 @@ def options_for(preset: Preset) -> Options:
 
 
 def _words(command: str) -> list[str]:
+    if len(command) > MAX_COMMAND:
+        raise LabError(f"This command line is too long: the limit is {MAX_COMMAND:,} characters.")
     command = re.sub(r"[\\^`][ \t]*\r?\n", " ", command)  # Continued lines, in any shell.
     lexer = shlex.shlex(re.sub(r"(?m)(^|\s)#(\s.*|--.*|\w.*)?$", r"\1", command), posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""

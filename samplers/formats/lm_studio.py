@@ -27,7 +27,7 @@ _OLD_NAMES = {"temp": "temperature"} | same_names(
 
 class LmStudio(KeyedFormat):
     name, label, filename = "lmstudio", "LM Studio preset", "sampler-lab.preset.json"
-    engines = ("llama.cpp",)
+    engines, holds_order = ("llama.cpp",), False
     names = {PREFIX + theirs: ours for theirs, ours in (_NUMBERS | _CHECKBOXES).items()}
 
     def fit(self, document: Document) -> tuple[bool, int]:
