@@ -178,7 +178,7 @@ class _Review:
 
     def surprises(self) -> Iterator[Finding]:
         running, settings = self.running, self.settings
-        if "adaptive_p" in running and not CUTS & set(running):
+        if "adaptive_p" in running and not CUTS & set(running) and "greedy" not in self.plan:
             message = "Adaptive-p has no cut before it, so it lifts the whole vocabulary's tail and writes nonsense."
             others = [name for name in self.given["samplers"] if name not in ("min_p", "adaptive_p")]
             fix = {"min_p": 0.05, "samplers": (*with_stage(self.engine, others, "min_p"), "adaptive_p")}
