@@ -200,6 +200,7 @@ def test_real_llama_debug_files(tmp_path, gguf):
             dump.vocabulary.decode((*dump.history(0), int(dump.row_at(0).logits.argmax())))
             == "The capital of France is Paris"
         )
+    assert dump.vocabulary.tokenize("The capital of France is") == dump.history(0)
     assert dump.vocabulary.pieces == open_source("story").vocabulary.pieces
 
 

@@ -150,9 +150,9 @@ def test_a_migration_is_whole_or_absent(monkeypatch):
 
 
 def test_a_report_keeps_text_as_text_and_leaves_paths_behind():
-    entry = small_entry(NASTY, NASTY, Setup(SourceSpec("/home/me/secret/model.gguf")))
+    entry = small_entry(NASTY, NASTY, Setup(SourceSpec("/home/me/my-folder/model.gguf")))
     report = html_report(entry)
-    assert "<img src=x" not in report and "secret" not in report
+    assert "<img src=x" not in report and "my-folder" not in report
     imported = import_report(report.encode())
     assert (imported.name, imported.results.texts, imported.votes) == (entry.name, entry.results.texts, entry.votes)
     assert list(csv.reader(io.StringIO(measures_csv(entry))))[1] == ["'=1+1", "-2.5"]

@@ -82,7 +82,7 @@ class Notebook:
         try:
             with blaming(f"Cannot make the folder {self.path.parent}", OSError):
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)) as database:
+            with closing(sqlite3.connect(self.path, timeout=WAIT_SECONDS, isolation_level=None)) as database:
                 version = self._refuse_if_foreign(database)
                 if writing and not self._checked:
                     if (problem := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":

@@ -6,38 +6,35 @@ from pathlib import Path
 
 from samplers.data import Vocabulary
 from samplers.errors import LabError, blaming
-from samplers.sources.dumps.dump import Recording
+from samplers.sources.dumps.dump import Recording, checked_size
 from samplers.sources.gguf_header import is_gguf
 from samplers.sources.model import gguf_vocabulary
-from samplers.texts import MEGABYTE, decoded, read_limited
+from samplers.texts import MEGABYTE, decoded, parse_json, read_limited
 
 MAX_PADDING = 1024  # Models round their output up past the tokenizer's last id.
 
 
 def _tokenizer_vocabulary(path: Path) -> Vocabulary:
+    """Read from the file's own tables: decoding a token at a time loses split characters and leading spaces."""
     from gguf.vocab import bytes_to_unicode
-    from tokenizers import Tokenizer
 
-    text = decoded(read_limited(path, 128 * MEGABYTE))
-    with blaming(f"{path.name} is neither a GGUF nor a tokenizer.json", Exception):
-        tokenizer = Tokenizer.from_str(text)
-    byte_level = "ByteLevel" in json.dumps(json.loads(text).get("decoder"))
     byte_of = {character: byte for byte, character in bytes_to_unicode().items()}
-    added = tokenizer.get_added_tokens_decoder()
 
-    def piece(token: int) -> bytes:
-        # Decoding one token at a time would lose the bytes of split characters, and leading spaces.
-        name = tokenizer.id_to_token(token) or ""
-        if token in added:
-            return name.encode()
+    def piece(name: str, byte_level: bool) -> bytes:
         if byte_level:
             return bytes(byte_of.get(character, ord("?")) for character in name)
         return bytes.fromhex(name[3:5]) if re.fullmatch("<0x[0-9A-F]{2}>", name) else name.replace("▁", " ").encode()
 
-    return Vocabulary(
-        map(piece, range(tokenizer.get_vocab_size())),
-        tokenizer=lambda text: tokenizer.encode(text, add_special_tokens=False).ids,
-    )
+    data = read_limited(path, 128 * MEGABYTE)
+    with blaming(
+        f"{path.name} is neither a GGUF nor a tokenizer.json", ValueError, TypeError, LookupError, AttributeError
+    ):
+        document = parse_json(decoded(data))
+        listed, byte_level = document["model"]["vocab"], "ByteLevel" in json.dumps(document.get("decoder"))
+        names = listed.items() if isinstance(listed, dict) else ((name, at) for at, (name, _) in enumerate(listed))
+        pieces = {token: piece(name, byte_level) for name, token in names}
+        pieces |= {token["id"]: token["content"].encode() for token in document.get("added_tokens", ())}
+        return Vocabulary(pieces.get(token, b"") for token in range(checked_size(max(pieces) + 1)))
 
 
 def attach_vocabulary(recording: Recording, path: Path) -> None:
