@@ -71,7 +71,7 @@ def clamped(row: Row) -> Row:
     return Row(np.maximum(row.logits, np.float32(row.best - PERPLEXITY_DEPTH)), row.listed_ids, floored=row.floored)
 
 
-def _holding(amounts: Floats | Ints, wanted: float) -> int:
+def buckets_holding(amounts: Floats | Ints, wanted: float) -> int:
     """How many buckets, from the top, it takes to hold `wanted`."""
     return min(int(np.searchsorted(amounts[::-1].cumsum(), wanted)) + 1, len(amounts))
 
@@ -97,7 +97,7 @@ def sort_work(row: Row, buckets: BucketRange, trace: Trace, top_k: int, top_p: f
         return f"the top {f'{count} buckets' if count > 1 else 'bucket'}, {held:,} tokens"
 
     if first == "top_k":
-        needed = _holding(found.counts, top_k)
+        needed = buckets_holding(found.counts, top_k)
         if top_k <= HEAP_LIMIT:
             return SortWork(
                 [
@@ -107,8 +107,8 @@ def sort_work(row: Row, buckets: BucketRange, trace: Trace, top_k: int, top_p: f
                 needed,
             )
         return SortWork([f"Top-k {top_k} is above 128, so llama.cpp uses buckets, and sorts {work(needed)}."], needed)
-    nucleus, by_mass = len(trace.outcomes[0].flow[at + 1]), _holding(found.mass, top_p)
-    needed = _holding(found.counts, HEAD) if nucleus < HEAD else buckets.count
+    nucleus, by_mass = len(trace.outcomes[0].flow[at + 1]), buckets_holding(found.mass, top_p)
+    needed = buckets_holding(found.counts, HEAD) if nucleus < HEAD else buckets.count
     shortcut = (
         f"Top-p {top_p:g} needs {nucleus:,} tokens, so llama.cpp's shortcut holds: "
         f"for the top 256 it sorts {work(needed)}."

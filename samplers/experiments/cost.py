@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samplers.data import Floats, Tokens
-from samplers.engines import ENGINES
+from samplers.engines import ENGINES, engine_of
 from samplers.engines.editing import set_value
 from samplers.engines.sampler import Sampler, candidates_of
 from samplers.engines.translation import active_stages, translate
 from samplers.errors import LabError
 from samplers.experiments.across_engines import distances
-from samplers.experiments.buckets import LLAMA_CPP, bucket_of
+from samplers.experiments.buckets import LLAMA_CPP, bucket_of, buckets_holding
 from samplers.experiments.inspection import SAME
 from samplers.experiments.track import Track
 from samplers.preset import Preset
@@ -123,9 +123,9 @@ class Cost:
             self.stages[name] = (float(best[0]), float(best[1]))
 
     def _advise(self) -> None:
-        if "top_k" not in ENGINES[self.preset.engine].keys:
+        if "top_k" not in engine_of(self.preset).keys:
             return
-        current = ENGINES[self.preset.engine].settings(self.preset)["top_k"]
+        current = engine_of(self.preset).settings(self.preset)["top_k"]
         options = {cap: set_value(self.preset, "top_k", cap) for cap in CAPS if current <= 0 or cap < current}
         shares = (distances(self.track, self.preset, options.values()) < SAME).mean(axis=1) if options else ()
         found = [
@@ -142,7 +142,7 @@ class Cost:
         self.advice = max(worthwhile, key=lambda advice: advice.saved * advice.unchanged**20, default=None)
 
     def _time_ik_pass(self) -> None:
-        threshold = ENGINES[self.preset.engine].settings(self.preset)["adaptive_tail"]
+        threshold = engine_of(self.preset).settings(self.preset)["adaptive_tail"]
         rows = [candidates_of(logits) for logits in self._rows]
         self.ik_pass = {
             "threshold": threshold,
@@ -224,5 +224,5 @@ def _native_stage_time(native: Any, rows: Sequence[Floats]) -> float:
 
 def _bucket_top(row: Candidates, k: int) -> Candidates:
     index = bucket_of(row.logits, LLAMA_CPP)
-    needed = np.searchsorted(np.bincount(index, minlength=LLAMA_CPP.count)[::-1].cumsum(), k)
-    return row.take(index >= LLAMA_CPP.count - 1 - needed).sorted().head(k)
+    needed = buckets_holding(np.bincount(index, minlength=LLAMA_CPP.count), k)
+    return row.take(index >= LLAMA_CPP.count - needed).sorted().head(k)

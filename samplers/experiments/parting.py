@@ -29,8 +29,8 @@ def parting(source: Source, first: Reroll, other: Reroll) -> Parting | None:
     draws = [sampler.draw(place.row) for sampler in samplers]
     ours, theirs = first.tokens[index], other.tokens[index]
     names = [repr(source.vocabulary.text(token)) for token in (ours, theirs)]
+    moved = traces[0].distribution.distance(traces[1].distribution)
     if [draw.token for draw in draws] != [ours, theirs]:
-        moved = traces[0].distribution.distance(traces[1].distribution)
         return Parting(
             index,
             False,
@@ -40,7 +40,7 @@ def parting(source: Source, first: Reroll, other: Reroll) -> Parting | None:
     # Forced tokens use up no random number under adaptive-p and mirostat, which puts two presets out of step.
     out_of_step = None not in (draws[0].u, draws[1].u) and draws[0].u != draws[1].u
     step_reason = "Chance, not the settings: a forced token earlier left the two on different random numbers"
-    if traces[0].distribution.distance(traces[1].distribution) < SAME * 10:
+    if moved < SAME * 10:
         if out_of_step:
             return Parting(index, False, f"{step_reason}, and the odds here are identical.")
         return Parting(
