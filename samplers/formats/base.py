@@ -29,6 +29,11 @@ UNMODELLED = {
 }
 
 
+def _first_spellings(names: Mapping[str, str]) -> dict[str, str]:
+    """From each of our settings to the first name that a format has for it."""
+    return {ours: theirs for theirs, ours in reversed(list(names.items()))}
+
+
 @dataclass
 class Reading:
     """A file's settings under our names, and everything else that it held."""
@@ -63,7 +68,7 @@ class Reading:
             return
         if expected:
             return
-        spelt = {ours: theirs for theirs, ours in reversed(list(names.items()))}
+        spelt = _first_spellings(names)
         folded = re.sub("[- ]", "_", key.strip("- ").lower())
         close = (
             [names[name] for name in get_close_matches(key[:40].lower(), names, 1, 0.8)]
@@ -156,7 +161,7 @@ class KeyedFormat(Format):
                 reading.note_other(str(key), value, self.names, key in self.expected)
 
     def settings(self, preset: Preset) -> Document:
-        values, spelt = all_values(preset), {ours: theirs for theirs, ours in reversed(self.names.items())}
+        values, spelt = all_values(preset), _first_spellings(self.names)
         return {spelt[ours]: values[ours] for ours in self.names.values()}
 
     def merged(self, preset: Preset, original: Document | None) -> Document:

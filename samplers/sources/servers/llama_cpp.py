@@ -23,10 +23,11 @@ class IkServer(Server):
         name = PureWindowsPath(str(props.get("model_path", "model"))).stem  # Reads both kinds of path.
         super().__init__(connection, spec, name, int(props.get("total_slots") or 1))
         self.context_size = int(props["default_generation_settings"].get("n_ctx") or 0)
+        self._model_field = {"model": spec.model} if spec.model else {}
         self.render = lru_cache(maxsize=64)(self._render)
 
     def _ask(self, path: str, body: Body) -> Body:
-        return self.connection.ask(path, body | ({"model": self.spec.model} if self.spec.model else {}))
+        return self.connection.ask(path, body | self._model_field)
 
     def _render(self, prompt: Prompt) -> str:
         if prompt.raw is not None:
@@ -51,9 +52,7 @@ class IkServer(Server):
             "n_probs": listed,
             "cache_prompt": cached,
         }
-        return "/completion", settings | body | {"return_tokens": True} | (
-            {"model": self.spec.model} if self.spec.model else {}
-        )
+        return "/completion", settings | body | {"return_tokens": True} | self._model_field
 
     def deeper(self, context: Context, reply: Tokens, row: Row) -> Row | None:
         if len(row.logits) > MOST_LISTED / 2:

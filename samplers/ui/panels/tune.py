@@ -162,6 +162,7 @@ class Tune(TextsPanel):
                 f"By logits below the best. The kept tokens fill {(buckets.kept_counts > 0).sum()} of "
                 f"{(buckets.counts > 0).sum()} buckets."
             )
+        funnel = _funnel(found)
         legend = [_swatch(faded(colour, 0.35), "original"), _swatch(colour, "after"), _swatch(CUT, "cut")]
         return h.section(".stack", aria_label=f"Preset {name}", style=f"--c: {colour}; gap: 2px")[
             h.div(".numbers")[
@@ -186,7 +187,7 @@ class Tune(TextsPanel):
                     before_and_after(found, colour, self.log_scale),
                     f"Probabilities before and after preset {name}",
                 ),
-                h.figcaption(".clip", title=_funnel(found))[_funnel(found)],
+                h.figcaption(".clip", title=funnel)[funnel],
                 h.p(".small.caveat")[seen.caveat] if seen.caveat else None,
             ],
             h.figure(style="flex: 2.4 1 0")[
