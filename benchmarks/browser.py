@@ -13,8 +13,8 @@ from benchmarks.common import Bench, report, report_alone, shown
 from samplers import Row
 from samplers.experiments.cost import stretched
 from samplers.experiments.inspection import raw_facts
-from tests.browser import Tab, app, chromium
-from tests.outside import free_port, serving
+from tests.support.browser import Tab, app, chromium
+from tests.support.outside import free_port, serving
 
 # Both apps are timed alike: from the key event to the frame after the last change to the page's charts or panel.
 WATCH = """(selector) => {

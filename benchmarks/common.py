@@ -18,7 +18,7 @@ from samplers.sources import open_source
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
 from samplers.sources.worker.llama import Llama
-from tests.tiny_models import write_tiny_model
+from tests.support.tiny_models import write_tiny_model
 
 ENDLESS = Preset(values={"ignore_eos": True})  # Every reply has its full length, on both sides.
 QUESTIONS = ("Tell me a story about a fox who is afraid of the dark.", "Explain how a binary search works.")

@@ -12,7 +12,7 @@ from samplers.sources import open_source
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Message, Prompt
 from samplers.sources.worker.llama import default_threads
-from tests.outside import free_port, post, serving
+from tests.support.outside import free_port, post, serving
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import tempfile
 import time
 
 from samplers.sources.starter import get_starter
-from tests.browser import Tab, app, chromium
+from tests.support.browser import Tab, app, chromium
 
 PAGES = ("Tune", "Tune", "Compare", "Adaptive-p")
 

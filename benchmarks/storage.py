@@ -15,8 +15,8 @@ from samplers.notebook.entry import new_entry
 from samplers.notebook.results import results_of
 from samplers.notebook.store import Notebook
 from samplers.sources import open_source
-from tests.outside import lab
-from tests.tiny_models import write_tiny_model
+from tests.support.outside import lab
+from tests.support.tiny_models import write_tiny_model
 
 
 def _peak_megabytes(*words: object) -> tuple[float, float]:

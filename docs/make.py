@@ -69,7 +69,7 @@ def with_tables() -> dict[Path, str]:
 
 
 def screenshots() -> None:
-    from tests.browser import Tab, app, chromium
+    from tests.support.browser import Tab, app, chromium
 
     model = get_starter()
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:

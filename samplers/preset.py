@@ -94,12 +94,22 @@ def is_setting(key: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The file that a preset came from, with a placeholder in place of any key."""
+
+    text: str
+    part: str = ""  # Which preset, in a file that holds several.
+    engine: str = ""  # The engine that it was read for.
+
+
+@dataclass(frozen=True)
 class Preset:
     """Two presets are equal when they give the same engine the same settings, whatever their names."""
 
     engine: str = "llama.cpp"
     values: Settings = field(default_factory=dict)
     name: str = field(default="", compare=False)
+    origin: Origin | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.engine not in ENGINE_NAMES:
@@ -111,7 +121,7 @@ class Preset:
         return hash((self.engine, frozenset(self.values.items())))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Preset, (self.engine, dict(self.values), self.name)
+        return Preset, (self.engine, dict(self.values), self.name, self.origin)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any], engine: str | None = None) -> "Preset":

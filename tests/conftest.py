@@ -11,7 +11,7 @@ from samplers.sources import open_source
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import STORY_PROMPT
 from samplers.sources.starter import get_starter
-from tests.outside import TOOLS, llama_server, missing
+from tests.support.outside import TOOLS, llama_server, missing
 
 settings.register_profile(
     "seeded",

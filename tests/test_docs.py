@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from docs.make import DOCS, with_tables
-from tests.outside import ROOT, lab, module, program
+from tests.support.outside import ROOT, lab, module, program
 
 
 def blocks(page, language):
@@ -96,7 +96,7 @@ def test_a_plugin_is_swept_compared_and_checked(plugin, tmp_path):
 
 
 def test_a_plugin_gets_a_slider_and_a_place_in_the_chart(plugin):
-    from tests.browser import Tab, app, chromium
+    from tests.support.browser import Tab, app, chromium
 
     with chromium() as browser, app() as (url, _):
         Tab(browser, url).choose("Add a sampler", "Gap").type("Gap size A, exact value", 0.3).sees("cut by gap")

@@ -16,9 +16,9 @@ from samplers.formats import EXPORTS, export, read_preset
 from samplers.sources import open_source
 from samplers.sources.chats import read_chat
 from samplers.sources.gguf_header import parse_metadata
-from tests.test_dumps import LOGITS, RESPONSES, archive, npy
-from tests.test_presets_files import FILES
-from tests.tiny_models import write_tiny_model
+from tests.formats.test_preset_files import FILES
+from tests.sources.test_dumps import LOGITS, RESPONSES, archive, npy
+from tests.support.tiny_models import write_tiny_model
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
 ODD_VALUES = [

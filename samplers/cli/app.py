@@ -5,7 +5,7 @@ import os
 import click
 
 from samplers.cli.output import progress_bar, say, say_table
-from samplers.home import APP_FOLDER
+from samplers.paths import APP_FOLDER
 
 
 @click.command()

@@ -39,10 +39,10 @@ def export_entry(number: int, as_csv: bool) -> None:
 @click.argument("file")
 def import_entry(file: str) -> None:
     """Add another person's HTML report as an entry."""
-    from samplers.home import typed_path
     from samplers.notebook.report import MAX_BYTES, import_report
     from samplers.notebook.store import Notebook
-    from samplers.texts import read_limited
+    from samplers.paths import typed_path
+    from samplers.text_files import read_limited
 
     say(f"Imported as entry {Notebook().add(import_report(read_limited(typed_path(file), MAX_BYTES)))}.")
 

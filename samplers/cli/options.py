@@ -77,7 +77,7 @@ def read_preset_option(name: str, engine: str | None) -> "Preset":
     from samplers.engines.editing import on_engine
     from samplers.engines.starters import STARTERS
     from samplers.formats import import_file
-    from samplers.home import typed_path
+    from samplers.paths import typed_path
 
     if name in STARTERS and not typed_path(name).exists():
         return on_engine(STARTERS[name][0], engine or "llama.cpp")
@@ -93,10 +93,10 @@ def _prompt(given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The prompt, and the rest of the request body if it came from one."""
     from msgspec.structs import replace
 
-    from samplers.home import typed_path
+    from samplers.paths import typed_path
     from samplers.sources import chats
     from samplers.sources.prompt import STORY_PROMPT, Message, Prompt
-    from samplers.texts import read_limited
+    from samplers.text_files import read_limited
 
     prompt, request = (
         chats.read_chat(read_limited(typed_path(given["chat"]), chats.MAX_BYTES))

@@ -98,7 +98,7 @@ def tune(
     """
     from samplers.experiments import tuner
     from samplers.formats import export
-    from samplers.texts import parse_json
+    from samplers.text_files import parse_json
 
     if bool(goals) + bool(like) + bool(origin) != 1:
         raise LabError("Give one of --goal, --like and --from.")

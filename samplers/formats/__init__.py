@@ -12,10 +12,10 @@ from samplers.engines.translation import active_stages, translate, values_in_eff
 from samplers.errors import LabError, blaming
 from samplers.formats.base import Format, Reading
 from samplers.formats.recognition import FORMATS, UNKNOWN, recognise
-from samplers.home import typed_path
 from samplers.parameters import PARAMETERS, STAGES
+from samplers.paths import typed_path
 from samplers.preset import Preset
-from samplers.texts import MEGABYTE, decoded, read_limited, unwrapped, within
+from samplers.text_files import MEGABYTE, decoded, read_limited, unwrapped, within
 
 MAX_BYTES = MEGABYTE
 EXPORTS = {name: format for name, format in FORMATS.items() if format.filename}

@@ -5,7 +5,7 @@ import json
 
 from samplers.errors import LabError, blaming
 from samplers.preset import Preset
-from samplers.texts import parse_json
+from samplers.text_files import parse_json
 
 MAX_LENGTH = 30_000
 

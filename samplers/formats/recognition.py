@@ -19,7 +19,7 @@ from samplers.formats.sillytavern import SillyTavern, SillyTavernRequest
 from samplers.formats.textgen import Textgen
 from samplers.formats.transformers import GenerationConfig
 from samplers.formats.vllm import VllmRequest
-from samplers.texts import MAX_NESTING, parse_json, refuse_deep_nesting
+from samplers.text_files import MAX_NESTING, parse_json, refuse_deep_nesting
 
 # Where a file fits several equally well, the first wins.
 _BY_KEYS: tuple[KeyedFormat, ...] = (

@@ -12,7 +12,7 @@ from samplers.errors import LabError
 from samplers.formats.base import Document, KeyedFormat, Reading, all_values, same_names
 from samplers.parameters import PARAMETERS, shown
 from samplers.preset import Preset
-from samplers.texts import parse_json
+from samplers.text_files import parse_json
 
 CUTOFF_UNIT = 1e-4  # Its epsilon and eta cutoffs are counted in these.
 STAGE_OF = {

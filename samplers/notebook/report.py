@@ -13,16 +13,13 @@ import htpy as h
 import msgspec
 from markupsafe import Markup
 
-from samplers.engines import engine_of
-from samplers.engines.translation import active_stages
+from samplers.engines.summary import summary_of
 from samplers.errors import LabError
 from samplers.experiments.blind import tally
 from samplers.experiments.setup import Setup
 from samplers.figures.style import PRESET_COLOURS
 from samplers.notebook.entry import Chart, Entry, Table
-from samplers.parameters import PARAMETERS
-from samplers.preset import Preset
-from samplers.texts import MEGABYTE, decoded, within
+from samplers.text_files import MEGABYTE, decoded, within
 
 MAX_BYTES = 100 * MEGABYTE
 MAX_ROWS_SHOWN = 40
@@ -41,18 +38,6 @@ document.querySelectorAll(".chart").forEach((element, index) => {
 });
 """
 _CHART_TYPES = ("bar", "scatter", "heatmap", "icicle")
-
-
-def summary_of(preset: Preset) -> str:
-    """The settings that act, in the order in which they do."""
-    engine = engine_of(preset)
-    settings = engine.settings(preset)
-    keys = [key for stage in active_stages(preset) for key in engine.keys if engine.stage_of(key) == stage]
-    shown = [key for key in keys if settings[key] != PARAMETERS[key].neutral or key == "adaptive_decay"]
-    return (
-        ", ".join(f"{key} {settings[key]:g}" if isinstance(settings[key], float | int) else key for key in shown)
-        or "no sampler"
-    )
 
 
 def _cell(value: Any) -> str:

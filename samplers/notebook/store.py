@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from samplers.errors import LabError, blaming
-from samplers.home import home
 from samplers.notebook.entry import Entry
+from samplers.paths import data_path
 
 APPLICATION_ID = 0x534C6162  # "SLab"
 WAIT_SECONDS = 60
@@ -53,7 +53,7 @@ def _words(entry: Entry) -> str:
 
 class Notebook:
     def __init__(self, path: Path | None = None) -> None:
-        self.path = path or home("notebook.sqlite")
+        self.path = path or data_path("notebook.sqlite")
         self._checked = False
 
     def _refuse_if_foreign(self, database: sqlite3.Connection) -> int:

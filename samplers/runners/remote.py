@@ -13,7 +13,7 @@ from samplers.formats.llama_server import request_settings
 from samplers.formats.vllm import VllmRequest
 from samplers.preset import Preset
 from samplers.runners.reroll import Writer
-from samplers.sources.servers.server import Written
+from samplers.sources.servers.server import StreamedToken
 
 POLL_SECONDS = 0.1
 
@@ -25,7 +25,7 @@ def settings_for(preset: Preset) -> dict[str, Any]:
 
 
 def write(server: Any, writers: Sequence[Writer]) -> Iterator[None]:
-    events: SimpleQueue[tuple[Writer, Written | Exception | None]] = SimpleQueue()
+    events: SimpleQueue[tuple[Writer, StreamedToken | Exception | None]] = SimpleQueue()
     stopped = Event()
 
     def listen(writer: Writer) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from samplers.errors import LabError
-from samplers.home import APP_FOLDER, typed_path
+from samplers.paths import APP_FOLDER, typed_path
 from samplers.sources.base import Progress, Source, SourceSpec, no_progress
 from samplers.sources.gguf_header import is_gguf
 

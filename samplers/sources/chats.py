@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from samplers.errors import LabError, blaming
 from samplers.sources.prompt import MAX_REPLY_TOKENS, Message, Prompt
-from samplers.texts import MEGABYTE, decoded, json_documents, unwrapped, within
+from samplers.text_files import MEGABYTE, decoded, json_documents, unwrapped, within
 
 MAX_BYTES = 20 * MEGABYTE
 _LENGTH_KEYS = ("n_predict", "max_tokens", "max_completion_tokens", "max_new_tokens", "max_length", "num_predict")

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from samplers.home import home
+from samplers.paths import data_path
 from samplers.sources.model import SPLIT_PART
 
 
 def _folders() -> Iterator[tuple[str, Path]]:
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    yield "Sampler Lab", home("models")
+    yield "Sampler Lab", data_path("models")
     yield "Hugging Face", Path(HF_HUB_CACHE)
     yield "LM Studio", Path.home() / ".lmstudio" / "models"
     yield "LM Studio", Path.home() / ".cache" / "lm-studio" / "models"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from samplers.home import home
+from samplers.paths import data_path
 from samplers.sources.base import Progress, no_progress
 from samplers.sources.hub import download_file
 
@@ -16,7 +16,7 @@ STARTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def starter_path(repository: str = STARTER) -> Path:
-    return home("models", f"{repository.split('/')[1]}-Q8_0.gguf")
+    return data_path("models", f"{repository.split('/')[1]}-Q8_0.gguf")
 
 
 def get_starter(progress: Progress = no_progress, repository: str = STARTER) -> Path:

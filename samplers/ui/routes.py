@@ -93,18 +93,18 @@ class OwnPagesOnly:
         await self.app(scope, receive, send)
 
 
-def _upkeep(stopping: Event) -> None:
-    from samplers.ui import upkeep
+def _run_background(stopping: Event) -> None:
+    from samplers.ui import background
 
-    upkeep.warm_up()
-    upkeep.keep_house(stopping)
+    background.warm_up()
+    background.keep_house(stopping)
 
 
 @asynccontextmanager
 async def lifespan(_app: Any) -> AsyncIterator[None]:
     sys.setswitchinterval(0.0005)  # Or a busy job holds a slider's request up for 5 ms at each of its steps.
     stopping = Event()
-    keeper = Thread(target=_upkeep, args=(stopping,), daemon=True)
+    keeper = Thread(target=_run_background, args=(stopping,), daemon=True)
     keeper.start()
     yield
     stopping.set()

@@ -18,7 +18,7 @@ from samplers.formats import Imported
 from samplers.notebook.store import Notebook
 from samplers.preset import Preset
 from samplers.sources.base import Progress, Source, SourceSpec
-from samplers.ui import shelf
+from samplers.ui import source_pool
 from samplers.ui.jobs import Job
 
 SETTLE_SECONDS, NOTICE_SECONDS = 0.3, 8
@@ -131,7 +131,7 @@ class Session:
 
         def work(job: Job) -> None:
             spec = find(job.progress)
-            source = shelf.take(spec, api_key or os.environ.get("SAMPLER_LAB_API_KEY", ""), job.progress)
+            source = source_pool.take(spec, api_key or os.environ.get("SAMPLER_LAB_API_KEY", ""), job.progress)
             job.progress(1, "")
             self._use(source, api_key, keep_place)
 

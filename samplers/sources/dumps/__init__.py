@@ -5,12 +5,12 @@ import zlib
 from pathlib import Path
 
 from samplers.errors import LabError, blaming
-from samplers.home import typed_path
+from samplers.paths import typed_path
 from samplers.sources.base import SourceSpec
 from samplers.sources.dumps import arrays, llama_debug, perplexity, responses, tables
 from samplers.sources.dumps.dump import Dump, Recording
 from samplers.sources.dumps.token_texts import attach_vocabulary
-from samplers.texts import MEGABYTE, decoded, read_limited, unwrapped
+from samplers.text_files import MEGABYTE, decoded, read_limited, unwrapped
 
 MAX_TEXT_BYTES = 256 * MEGABYTE
 # What parsing a damaged file can raise, in NumPy, zipfile, csv or on JSON of the wrong shape.

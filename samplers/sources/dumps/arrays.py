@@ -16,7 +16,7 @@ import numpy as np
 from samplers.data import Row, Tokens, Vocabulary, empty_row
 from samplers.errors import LabError, blaming
 from samplers.sources.dumps.dump import MAX_VOCABULARY, Passage, Recording, checked_size
-from samplers.texts import MEGABYTE, within
+from samplers.text_files import MEGABYTE, within
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2048 * MEGABYTE

@@ -20,7 +20,7 @@ class Listed(NamedTuple):
     value: float  # A log-probability, unless the reader says that it is a logit.
 
 
-class Step(NamedTuple):
+class ListedRow(NamedTuple):
     chosen: Listed | None
     alternatives: list[Listed]
 
@@ -61,7 +61,7 @@ class GrowingVocabulary(Vocabulary):
                 self.ids.setdefault(piece, token)
             return token
 
-    def values(self, step: Step) -> dict[int, float]:
+    def values(self, step: ListedRow) -> dict[int, float]:
         """Each listed token's value. Tokens that share a text and have no id count as one."""
         values: dict[int, float] = {}
         for listed in step.alternatives:
@@ -72,7 +72,7 @@ class GrowingVocabulary(Vocabulary):
             values.setdefault(self.learn(step.chosen.id, step.chosen.piece), step.chosen.value)
         return values
 
-    def row(self, step: Step) -> Row:
+    def row(self, step: ListedRow) -> Row:
         values = self.values(step)
         if not values:
             raise LabError("A position lists no token with a usable probability.")
@@ -80,7 +80,7 @@ class GrowingVocabulary(Vocabulary):
 
 
 def listed_recording(
-    kind: str, passages: Iterable[tuple[str, Sequence[Step]]], logits: bool = False, model: str = ""
+    kind: str, passages: Iterable[tuple[str, Sequence[ListedRow]]], logits: bool = False, model: str = ""
 ) -> Recording:
     """`passages` holds each text's prompt, if known, and its steps."""
     vocabulary, rows, tokens, passage_of = GrowingVocabulary(), list[Row](), [], []

@@ -7,8 +7,8 @@ from typing import Any
 
 from samplers.errors import LabError
 from samplers.sources.dumps.dump import Recording
-from samplers.sources.dumps.listings import Listed, Step, listed_recording, log_of
-from samplers.texts import json_documents
+from samplers.sources.dumps.listings import Listed, ListedRow, listed_recording, log_of
+from samplers.text_files import json_documents
 
 NO_ALTERNATIVES = (
     "The response has no alternatives for its tokens, so there is no distribution to tune. "
@@ -31,19 +31,19 @@ def _entry(entry: dict[str, Any]) -> Listed:
     return _named(entry["token"], entry["logprob"], entry.get("id"), entry.get("bytes"))
 
 
-def _step(entry: dict[str, Any]) -> Step:
+def _step(entry: dict[str, Any]) -> ListedRow:
     if "top_probs" in entry:
         raise LabError("These are post_sampling_probs: the samplers have already cut them. Ask again without it.")
     if "probs" in entry:
         alternatives = [_named(rival["tok_str"], log_of(rival["prob"])) for rival in entry["probs"]]
-        return Step(_named(entry["content"], None), alternatives)
+        return ListedRow(_named(entry["content"], None), alternatives)
     if "token" in entry:
-        return Step(_entry(entry), [_entry(rival) for rival in entry.get("top_logprobs") or ()])
+        return ListedRow(_entry(entry), [_entry(rival) for rival in entry.get("top_logprobs") or ()])
     by_id = [_named(rival.get("decoded_token") or "", rival["logprob"], int(token)) for token, rival in entry.items()]
-    return Step(by_id[0], by_id)  # vLLM's maps list the actual token first.
+    return ListedRow(by_id[0], by_id)  # vLLM's maps list the actual token first.
 
 
-def steps_of(part: dict[str, Any]) -> list[Step]:
+def steps_of(part: dict[str, Any]) -> list[ListedRow]:
     """The steps in one choice, or in one response that has no choices."""
     found = part.get("completion_probabilities") or part.get("logprobs") or []
     if isinstance(found, dict) and "tokens" in found:
@@ -54,7 +54,7 @@ def steps_of(part: dict[str, Any]) -> list[Step]:
             strict=True,
         )
         return [
-            Step(_named(text, value), [_named(*rival) for rival in rivals.items()])
+            ListedRow(_named(text, value), [_named(*rival) for rival in rivals.items()])
             for text, value, rivals in columns
             if rivals is not None  # An echoed prompt's first token has no distribution.
         ]
@@ -62,14 +62,14 @@ def steps_of(part: dict[str, Any]) -> list[Step]:
     return [_step(entry) for entry in entries if entry]
 
 
-def new_steps(part: dict[str, Any], seen: int) -> list[Step]:
+def new_steps(part: dict[str, Any], seen: int) -> list[ListedRow]:
     """The last chunk of an older llama-server's stream repeats every step."""
     return steps_of(part)[seen if part.get("stop") is True else 0 :]
 
 
-def _passages(documents: list[Any]) -> Iterator[tuple[str, list[Step]]]:
+def _passages(documents: list[Any]) -> Iterator[tuple[str, list[ListedRow]]]:
     """Chunks of a stream join up by their choice's index, until one says that it is the last."""
-    unfinished: dict[Any, tuple[str, list[Step]]] = {}
+    unfinished: dict[Any, tuple[str, list[ListedRow]]] = {}
     for document in documents:
         if "error" in document:
             error = document["error"]
@@ -94,7 +94,7 @@ def read(text: str) -> Recording:
         return listed_recording(
             "llm-sampling",
             (
-                (str(prompt), [Step(None, [_named(token, log_of(p)) for token, p in row.items()])])
+                (str(prompt), [ListedRow(None, [_named(token, log_of(p)) for token, p in row.items()])])
                 for prompt, row in documents
             ),
         )

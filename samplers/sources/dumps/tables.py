@@ -9,7 +9,7 @@ from itertools import islice
 
 from samplers.errors import LabError, blaming
 from samplers.sources.dumps.dump import Recording
-from samplers.sources.dumps.listings import Listed, Step, listed_recording, log_of
+from samplers.sources.dumps.listings import Listed, ListedRow, listed_recording, log_of
 
 HEADINGS = {
     "position": ("position", "pos", "step", "row"),
@@ -81,5 +81,5 @@ def read(text: str) -> Recording:
     for listed in positions.values():
         if "id" in columns and len({entry.id for entry in listed}) < len(listed):
             raise LabError("The table lists a token id twice at one position. Several rows need a position column.")
-    steps = [Step(None, listed) for _, listed in sorted(positions.items())]
+    steps = [ListedRow(None, listed) for _, listed in sorted(positions.items())]
     return listed_recording(f"table of {kind} values", [("", steps)], logits=kind == "logit")

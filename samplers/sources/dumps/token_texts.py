@@ -9,7 +9,7 @@ from samplers.errors import LabError, blaming
 from samplers.sources.dumps.dump import Recording, checked_size
 from samplers.sources.gguf_header import is_gguf
 from samplers.sources.model import gguf_vocabulary
-from samplers.texts import MEGABYTE, decoded, parse_json, read_limited
+from samplers.text_files import MEGABYTE, decoded, parse_json, read_limited
 
 MAX_PADDING = 1024  # Models round their output up past the tokenizer's last id.
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from samplers.errors import LabError, blaming
-from samplers.texts import parse_json
+from samplers.text_files import parse_json
 
 CONNECT_SECONDS, READ_SECONDS = 5, 300  # A large model can take minutes over a long prompt.
 _API_PATHS = ("/chat/completions", "/completions", "/completion", "/v1")

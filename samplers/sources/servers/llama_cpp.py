@@ -11,7 +11,7 @@ from samplers.errors import LabError, blaming
 from samplers.sources.base import Context, Source, SourceSpec
 from samplers.sources.prompt import MAX_REPLY_TOKENS, Prompt
 from samplers.sources.servers.connection import Connection
-from samplers.sources.servers.server import MALFORMED, Body, Server, Written, is_last
+from samplers.sources.servers.server import MALFORMED, Body, Server, StreamedToken, is_last
 
 MOST_LISTED = 25_600
 
@@ -109,7 +109,7 @@ class LlamaServer(IkServer):
             {"temperature": 0, "samplers": ["temperature"], "mirostat": 0, "logit_bias": [[self._ascii_token, 1000]]}
         ]
 
-    def write(self, context: Context, settings: Body, max_tokens: int) -> Iterator[Written]:
+    def write(self, context: Context, settings: Body, max_tokens: int) -> Iterator[StreamedToken]:
         path, body = self.request(context, (), settings, max_tokens, self.listed)
         index = 0
         for chunk in self.connection.stream(path, body):
@@ -118,7 +118,7 @@ class LlamaServer(IkServer):
                 break  # A token that is part of a character was never sent. Only an unstreamed answer names it.
             for step in steps:
                 assert step.chosen
-                yield Written(index, self.vocabulary.learn(step.chosen.id, step.chosen.piece), self.row_of(step))
+                yield StreamedToken(index, self.vocabulary.learn(step.chosen.id, step.chosen.piece), self.row_of(step))
                 index += 1
             if is_last(chunk):
                 return
@@ -131,4 +131,4 @@ class LlamaServer(IkServer):
             if listed and (chosen := listed[-1].chosen) and chosen.id == token:
                 # After a token that is part of a character, the next one is given the whole character's bytes.
                 row = self.row_of(listed.pop()._replace(chosen=chosen._replace(piece=None)))
-            yield Written(index, token, row)
+            yield StreamedToken(index, token, row)

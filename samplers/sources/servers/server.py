@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from samplers.data import Row, Tokens
 from samplers.errors import LabError, blaming
 from samplers.sources.base import Context, Source, SourceSpec
-from samplers.sources.dumps.listings import GrowingVocabulary, Step
+from samplers.sources.dumps.listings import GrowingVocabulary, ListedRow
 from samplers.sources.dumps.responses import new_steps
 from samplers.sources.prompt import MAX_REPLY_TOKENS, Prompt
 from samplers.sources.servers.connection import Connection
@@ -19,7 +19,7 @@ _END_TOKEN = re.compile(rb"|</s>|<eos>|<end_of_turn>|<\|(im_end|endoftext|eot_id
 MALFORMED = (TypeError, LookupError, AttributeError, ValueError)
 
 
-class Written(NamedTuple):
+class StreamedToken(NamedTuple):
     """A token of a reply. `index` 0 after others means that the reply starts over."""
 
     index: int  # type: ignore[assignment]
@@ -63,7 +63,7 @@ class Server(Source):
     def room(self, context: Context) -> int:
         return MAX_REPLY_TOKENS
 
-    def row_of(self, step: Step) -> Row:
+    def row_of(self, step: ListedRow) -> Row:
         if len(step.alternatives) < 2:
             raise self.connection.failure("lists no alternatives for its tokens, so there is no distribution to tune")
         row = self.vocabulary.row(step)
@@ -75,7 +75,7 @@ class Server(Source):
         self.vocabulary.end_tokens = self.vocabulary.end_tokens.union(ends)
         return row
 
-    def steps(self, document: Body, seen: int = 0) -> list[Step]:
+    def steps(self, document: Body, seen: int = 0) -> list[ListedRow]:
         with blaming(f"The answer of {self.connection.address} cannot be read", *MALFORMED):
             return [step for part in document.get("choices", [document]) for step in new_steps(part, seen)]
 
@@ -96,13 +96,13 @@ class Server(Source):
                 zip(replies, pool.map(lambda reply: self.fetch_row(context, reply, self.listed), replies), strict=True)
             )
 
-    def write(self, context: Context, settings: Body, max_tokens: int) -> Iterator[Written]:
+    def write(self, context: Context, settings: Body, max_tokens: int) -> Iterator[StreamedToken]:
         """The server's own reply, token by token."""
         index, text = 0, False
         for chunk in self.connection.stream(*self.request(context, (), settings, max_tokens, self.listed)):
             for step in self.steps(chunk, index):
                 assert step.chosen
-                yield Written(index, self.vocabulary.learn(step.chosen.id, step.chosen.piece), self.row_of(step))
+                yield StreamedToken(index, self.vocabulary.learn(step.chosen.id, step.chosen.piece), self.row_of(step))
                 index += 1
             text = text or has_text(chunk)
             if is_last(chunk):

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 
 from samplers.experiments.recording import record
-from samplers.home import home
+from samplers.paths import data_path
 from samplers.runners import generate
 from samplers.sources import SAMPLES, anchored, hub
 from samplers.sources.base import SourceSpec
@@ -92,7 +92,7 @@ def _hub(panel: Panel) -> None:
 
 def _stored(uploads: list[Any]) -> Path:
     """Uploads are kept as files, so that they can be mapped, and opened again after a restart."""
-    folder = home(
+    folder = data_path(
         "uploads",
         hashlib.sha256(b"".join(hashlib.sha256(upload.getbuffer()).digest() for upload in uploads)).hexdigest()[:16],
     )
@@ -152,7 +152,7 @@ def _record(panel: Panel) -> None:
         text = st.text_area("Or feed this text through the model, after the prompt")
         asked = st.form_submit_button("Record", type="primary")
     if asked:
-        progress, path = progress_bar(), home("dumps", time.strftime("%Y-%m-%d-%H%M%S.npz"))
+        progress, path = progress_bar(), data_path("dumps", time.strftime("%Y-%m-%d-%H%M%S.npz"))
         tokens = (
             source.vocabulary.tokenize(text)
             if text

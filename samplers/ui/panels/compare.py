@@ -8,9 +8,9 @@ from samplers.errors import LabError
 from samplers.experiments import comparison
 from samplers.experiments.blind import BlindTest, tally
 from samplers.experiments.comparison import Comparison
+from samplers.experiments.divergence import Divergence, divergence
 from samplers.experiments.measures import MEASURES, unlikely_picks
 from samplers.experiments.openings import WORD_COUNTS, Explorer, Tree
-from samplers.experiments.parting import Parting, parting
 from samplers.experiments.place import Place
 from samplers.experiments.setup import LETTERS
 from samplers.figures import comparison as charts
@@ -20,7 +20,7 @@ from samplers.runners.reroll import Reroll
 from samplers.ui import widgets as w
 from samplers.ui.jobs import Job
 from samplers.ui.panels.panel import Keepable
-from samplers.ui.panels.texts import Selection, TextsPanel, Written
+from samplers.ui.panels.replies import RepliesPanel, Selection, Written
 
 Frozen = tuple[tuple[tuple[Reroll, ...], ...], ...]
 
@@ -38,7 +38,7 @@ def _bounds(low: float, high: float) -> str:
     return percent(low) if high - low < 0.005 else f"{percent(low)} to {percent(high)}"
 
 
-class Compare(TextsPanel):
+class Compare(RepliesPanel):
     views = ("Texts", "Measures", "Openings", "Blind test")
 
     def forget_source(self) -> None:
@@ -103,17 +103,17 @@ class Compare(TextsPanel):
         )
         return h.p(".card.verdict", role="status", style="flex: none")[h.b[text], dump]
 
-    def _partings(self, written: Written) -> dict[Reroll, Parting | None]:
+    def _partings(self, written: Written) -> dict[Reroll, Divergence | None]:
         source = self.source
         if self.session.jobs["compare"].running:
             return {}
         grid = _finished(written)
 
-        def work(job: Job) -> dict[Reroll, Parting | None]:
+        def work(job: Job) -> dict[Reroll, Divergence | None]:
             job.result = {}
             for row in (row for rows in grid for row in rows):
                 job.progress(0, "")
-                job.result |= {other: parting(source, row[0], other) for other in row[1:]}
+                job.result |= {other: divergence(source, row[0], other) for other in row[1:]}
             return job.result
 
         return self.work("partings", grid, work).latest or {}

@@ -14,7 +14,7 @@ from samplers.errors import LabError
 from samplers.experiments.setup import LETTERS
 from samplers.parameters import MAIN_KEYS, PARAMETERS, STAGES, Parameter
 from samplers.preset import Preset, plain
-from samplers.texts import parse_json
+from samplers.text_files import parse_json
 from samplers.ui import widgets as w
 from samplers.ui.panels.panel import Panel
 from samplers.ui.session import NOTEBOOK

@@ -14,7 +14,7 @@ from samplers.notebook.results import KINDS
 from samplers.preset import Preset
 from samplers.sources import anchored
 from samplers.sources.base import SourceSpec
-from samplers.ui import shelf
+from samplers.ui import source_pool
 from samplers.ui import widgets as w
 from samplers.ui.jobs import Job
 from samplers.ui.panels.panel import Panel
@@ -235,7 +235,7 @@ class Entries(Panel):
         api_key = session.api_key if spec.location == session.setup.source.location else ""
 
         def work(job: Job) -> Rerun:
-            with shelf.borrowed(spec, api_key, job.progress) as source:
+            with source_pool.borrowed(spec, api_key, job.progress) as source:
                 return rerun(entry, source, job.progress)
 
         self.work("rerun", (self.chosen, object()), work, 0)

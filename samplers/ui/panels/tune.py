@@ -20,7 +20,7 @@ from samplers.parameters import STAGES
 from samplers.preset import Preset
 from samplers.ui import widgets as w
 from samplers.ui.panels.panel import Keepable
-from samplers.ui.panels.texts import TextsPanel, Written
+from samplers.ui.panels.replies import RepliesPanel, Written
 
 BOTH = (0, 1)
 MOST_REROLLS = 16
@@ -78,7 +78,7 @@ def _swatch(colour: str, text: str) -> h.Node:
     return [h.span(".swatch", style=f"background: {colour}"), text]
 
 
-class Tune(TextsPanel):
+class Tune(RepliesPanel):
     log_scale = False
     fixed_buckets = False
 

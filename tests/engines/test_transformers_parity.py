@@ -8,7 +8,7 @@ import pytest
 
 from samplers import Preset, Sampler
 from samplers.formats import export
-from tests.outside import module
+from tests.support.outside import module
 
 CHOICES = {
     "temperature": [0.6, 1.4],

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from samplers import Preset, Sampler
-from tests.outside import lab
+from tests.support.outside import lab
 
 
 def ask(*words, **options):

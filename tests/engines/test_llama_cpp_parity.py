@@ -14,7 +14,7 @@ from samplers.runners import generate
 from samplers.sources import open_source
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
-from tests.presets import only, random_llama_settings
+from tests.support.presets import only, random_llama_settings
 
 RUNS = int(os.environ.get("PARITY_RUNS", 200))
 

@@ -4,7 +4,7 @@ import time
 from importlib import import_module
 from threading import Event
 
-from samplers.ui import shelf
+from samplers.ui import source_pool
 
 TICK_SECONDS = 0.5
 GRACE_SECONDS = 10  # A reload finds its model still loaded.
@@ -18,7 +18,7 @@ def warm_up() -> None:
     from samplers.sources.base import no_progress
 
     setup = Setup()
-    place = Place.of(shelf.take(setup.source, "", no_progress), setup)
+    place = Place.of(source_pool.take(setup.source, "", no_progress), setup)
     for preset in setup.presets:
         inspect(place.sampler(preset), place.row)
     import_module("samplers.ui.panels.tune")
@@ -42,7 +42,7 @@ def keep_house(stopping: Event) -> None:
         if stopped or (
             now - started > GRACE_SECONDS and not any("load" in s.jobs and s.jobs["load"].running for s in sessions)
         ):
-            shelf.close_all_but([session.source for session in sessions])
+            source_pool.close_all_but([session.source for session in sessions])
         if stopped:
             return
         del sessions

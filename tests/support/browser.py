@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.outside import free_port, program, serving
+from tests.support.outside import free_port, program, serving
 
 expect.set_options(timeout=30_000)
 

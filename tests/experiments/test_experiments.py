@@ -14,9 +14,9 @@ from samplers.experiments.across_engines import on_every_engine
 from samplers.experiments.blind import BlindTest, sign_test, tally
 from samplers.experiments.buckets import LLAMA_CPP, occupancy, sort_work
 from samplers.experiments.cost import Cost
+from samplers.experiments.divergence import divergence
 from samplers.experiments.inspection import find_word, idle_controls, inspect
 from samplers.experiments.openings import Explorer
-from samplers.experiments.parting import parting
 from samplers.experiments.place import Place
 from samplers.experiments.setup import Setup
 from samplers.experiments.track import dump_track
@@ -25,7 +25,7 @@ from samplers.runners import Run, generate
 from samplers.runners.reroll import Pick, Reroll, Task
 from samplers.sources.base import Context
 from samplers.sources.prompt import STORY_PROMPT, Prompt
-from tests.presets import only
+from tests.support.presets import only
 
 MIN_P = STARTERS["Min-p"][0]
 RISING = Row(np.log([0.1, 0.2, 0.3, 0.4], dtype=np.float32))
@@ -164,8 +164,8 @@ def test_measures_on_texts_that_can_be_checked_by_eye():
 def test_parting_by_chance_is_not_passed_off_as_the_settings(model):
     listed_but_off = MIN_P.updated(samplers=["min_p", "adaptive_p"])
     rerolls = generate(model, STORY_PROMPT, [MIN_P, listed_but_off, MIN_P.updated(min_p=0.5)], range(6)).complete()
-    by_chance = list(filter(None, (parting(model, rerolls[at], rerolls[at + 1]) for at in range(0, 18, 3))))
-    by_settings = [parting(model, rerolls[at], rerolls[at + 2]) for at in range(0, 18, 3)]
+    by_chance = list(filter(None, (divergence(model, rerolls[at], rerolls[at + 1]) for at in range(0, 18, 3))))
+    by_settings = [divergence(model, rerolls[at], rerolls[at + 2]) for at in range(0, 18, 3)]
     assert by_chance and all(not found.by_settings and "forced token" in found.reason for found in by_chance)
     assert any(found.by_settings and "min-p cuts" in found.reason for found in by_settings)
 

@@ -11,7 +11,7 @@ from samplers.experiments.sweep import ROW_MEASURES, Sweep
 from samplers.experiments.track import dump_track, track_of
 from samplers.experiments.tuner import Goal, Search, character_on, confirm
 from samplers.sources.prompt import Prompt
-from tests.presets import only
+from tests.support.presets import only
 
 ROWS = 24
 

@@ -17,8 +17,8 @@ from samplers.sources.base import RowCache, SourceSpec
 from samplers.sources.chats import read_chat
 from samplers.sources.discovery import local_models
 from samplers.sources.prompt import STORY_PROMPT, Message, Prompt
-from tests.outside import program
-from tests.tiny_models import write_tiny_model
+from tests.support.outside import program
+from tests.support.tiny_models import write_tiny_model
 
 
 def load(path, **settings):

@@ -25,7 +25,7 @@ from samplers.sources.prompt import Prompt
 NASTY = "</script><img src=x onerror=alert(1)> $x$ **b** \u202e🎲"
 WRITER = """
 import os, sys
-from tests.test_notebook import Notebook, small_entry
+from tests.notebook.test_notebook import Notebook, small_entry
 for number in range(int(sys.argv[1])):
     print(Notebook().add(small_entry(note=os.urandom(int(sys.argv[2])).hex())), flush=True)
 """

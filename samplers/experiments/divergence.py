@@ -12,13 +12,13 @@ from samplers.sources.base import Source
 from samplers.stages import kernels
 
 
-class Parting(NamedTuple):
+class Divergence(NamedTuple):
     index: int  # type: ignore[assignment]
     by_settings: bool
     reason: str
 
 
-def parting(source: Source, first: Reroll, other: Reroll) -> Parting | None:
+def divergence(source: Source, first: Reroll, other: Reroll) -> Divergence | None:
     pairs = enumerate(zip(first.tokens, other.tokens, strict=False))
     index = next((index for index, (ours, theirs) in pairs if ours != theirs), None)
     if index is None:
@@ -31,7 +31,7 @@ def parting(source: Source, first: Reroll, other: Reroll) -> Parting | None:
     names = [repr(source.vocabulary.text(token)) for token in (ours, theirs)]
     moved = traces[0].distribution.distance(traces[1].distribution)
     if [draw.token for draw in draws] != [ours, theirs]:
-        return Parting(
+        return Divergence(
             index,
             False,
             f"The server's draw cannot be repeated here. The settings move {moved:.0%} of draws at this token.",
@@ -42,19 +42,19 @@ def parting(source: Source, first: Reroll, other: Reroll) -> Parting | None:
     step_reason = "Chance, not the settings: a forced token earlier left the two on different random numbers"
     if moved < SAME * 10:
         if out_of_step:
-            return Parting(index, False, f"{step_reason}, and the odds here are identical.")
-        return Parting(
+            return Divergence(index, False, f"{step_reason}, and the odds here are identical.")
+        return Divergence(
             index, False, "Chance, not the settings: the odds here are identical, and only the draw differs."
         )
     for trace, token, name, owner in ((traces[1], ours, names[0], "This preset"), (traces[0], theirs, names[1], "A")):
         if cause := trace.cut_by(np.array([token], np.int32))[0]:
-            return Parting(index, True, f"{owner}'s {STAGES[cause].word} cuts {name}.")
+            return Divergence(index, True, f"{owner}'s {STAGES[cause].word} cuts {name}.")
     final = draws[1].flow[-1]
     if out_of_step and kernels.pick(final.ids, final.logits, draws[0].u) == ours:
-        return Parting(index, False, f"{step_reason}. With A's number, this preset picks {names[0]} too.")
+        return Divergence(index, False, f"{step_reason}. With A's number, this preset picks {names[0]} too.")
     before, after = (trace.distribution.of(np.array([ours, theirs])) for trace in traces)
     shifts = ", and ".join(
         f"{name} from {old:.0%} to {new:.0%}" for name, old, new in zip(names, before, after, strict=True)
     )
     also = " They are on different random numbers as well, so chance has a part." if out_of_step else ""
-    return Parting(index, True, f"The settings move the odds: {shifts}.{also}")
+    return Divergence(index, True, f"The settings move the odds: {shifts}.{also}")

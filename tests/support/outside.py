@@ -14,7 +14,7 @@ import httpx2
 import psutil
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 
 

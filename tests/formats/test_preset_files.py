@@ -12,8 +12,8 @@ from samplers.engines.checks import check
 from samplers.engines.starters import STARTERS
 from samplers.engines.translation import active_stages, translate
 from samplers.formats import EXPORTS, export, read_preset
-from tests.presets import only
-from tests.tiny_models import write_tiny_model
+from tests.support.presets import only
+from tests.support.tiny_models import write_tiny_model
 
 LM_STUDIO = {
     "name": "Mine",

@@ -24,8 +24,8 @@ from samplers.sources.base import Context, SourceSpec
 from samplers.sources.hub import download_file
 from samplers.sources.prompt import STORY_PROMPT, Prompt
 from samplers.sources.starter import STARTER
-from tests.outside import post, program
-from tests.presets import only
+from tests.support.outside import post, program
+from tests.support.presets import only
 
 LOGITS = np.array([[1, 2, 3, 0.5], [4, 0, -1, 2]])
 

@@ -17,7 +17,7 @@ from samplers.runners import generate
 from samplers.sources import open_source
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
-from tests.outside import llama_server, npm_package, ollama, post, program
+from tests.support.outside import llama_server, npm_package, ollama, post, program
 
 BUSY = ADAPTIVE.updated(
     **{

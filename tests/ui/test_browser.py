@@ -14,8 +14,8 @@ from samplers.formats import read_preset
 from samplers.runners import generate
 from samplers.sources import open_source
 from samplers.sources.prompt import STORY_PROMPT
-from tests.browser import Tab, app, chromium
-from tests.outside import npm_package, post
+from tests.support.browser import Tab, app, chromium
+from tests.support.outside import npm_package, post
 
 NASTY = [
     "<img src=x onerror=alert(1)>",

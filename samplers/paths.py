@@ -1,7 +1,7 @@
 """Where Sampler Lab keeps the user's things, and where its own files are."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from platformdirs import user_data_path
 
@@ -10,10 +10,16 @@ _PACKAGE = Path(__file__).parent
 APP_FOLDER = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 
 
-def home(*parts: str) -> Path:
+def data_path(*parts: str) -> Path:
     return Path(os.environ.get("SAMPLER_LAB_HOME") or user_data_path("sampler-lab", appauthor=False)).joinpath(*parts)
 
 
 def typed_path(text: str | os.PathLike[str]) -> Path:
     """A path as people type or paste it. Links stay links: a split GGUF's parts are found by name."""
     return Path(os.fspath(text).strip().strip("\"'")).expanduser().absolute()
+
+
+def without_folders(name: str) -> str:
+    """A model's name without the folders, where it is a path. A Hub name such as `owner/model` stays whole."""
+    is_path = name.startswith(("/", ".", "~")) or "\\" in name or name.count("/") > 1 or name.lower().endswith(".gguf")
+    return PureWindowsPath(name).name if is_path else name  # Reads both kinds of path.

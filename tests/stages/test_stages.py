@@ -9,7 +9,7 @@ from samplers import LabError, Preset, Sampler, Vocabulary
 from samplers.engines import ENGINES
 from samplers.engines.chain import picker_of
 from samplers.stages import kernels
-from tests.presets import after, only
+from tests.support.presets import after, only
 
 RISING = [0.1, 0.2, 0.3, 0.4]
 EVEN = [0.2] * 5

@@ -18,10 +18,10 @@ from samplers.runners.reroll import Task
 from samplers.sources import open_source
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import STORY_PROMPT, Prompt
-from tests import stand_ins
-from tests.outside import free_port, lab, llama_server, post
-from tests.presets import only
-from tests.stand_ins import stand_in
+from tests.support import stand_ins
+from tests.support.outside import free_port, lab, llama_server, post
+from tests.support.presets import only
+from tests.support.stand_ins import stand_in
 
 RAW = Prompt(raw="Once upon a time", max_tokens=16)
 

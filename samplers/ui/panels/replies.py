@@ -67,7 +67,7 @@ def _spans(reroll: Reroll, count: int, _finish: str, picked: int | None, parted:
     return "".join(spans)
 
 
-class TextsPanel(ControlsPanel):
+class RepliesPanel(ControlsPanel):
     def forget_source(self) -> None:
         self.selection: Selection | None = None
         self.shown: dict[str, tuple[Reroll, int]] = {}
