@@ -18,7 +18,9 @@ Ints = NDArray[Any]
 Tokens = tuple[int, ...]
 
 UNSEEN = 1 << 22  # Ids from here up stand in for the tokens that a partial row does not list.
-THIN_TAIL = 2048
+USUAL_TAIL = 2048
+LARGEST_TAIL = 1 << 18
+ROUNDING = 2e-6  # How far float32 probabilities can miss their true sum.
 NOT_NUMBERS = "The logits hold NaN or +infinity, or nothing finite, so they are no distribution."
 
 
@@ -37,6 +39,8 @@ def empty_row(size: int) -> NDArray[np.float32]:
 
 class Vocabulary:
     """The bytes of each token. An id without a text shows as its number."""
+
+    invented = False  # True when the ids are ours, because the source named its tokens only by text.
 
     def __init__(
         self,
@@ -107,6 +111,8 @@ class Row:
     unseen_mass: float = 0.0
     offset_known: bool = True  # False for log-probabilities, which have lost the logits' common offset.
     floored: int = 0  # How many of the unlisted tokens a perplexity file clamped to its floor.
+    ceiling: float | None = None  # No unlisted token is above this. None stands for the lowest listed logit.
+    prompt_known: bool = True  # False from a server that gives no ids for the prompt, which penalties look at.
 
     def __post_init__(self) -> None:
         if not self.logits.size or not math.isfinite(self.best):
@@ -114,16 +120,20 @@ class Row:
 
     @classmethod
     def from_log_probabilities(
-        cls, ids: Sequence[int] | Ints, values: Sequence[float] | Floats, floored: int = 0
+        cls, ids: Sequence[int] | Ints, values: Sequence[float] | Floats, cut_short: bool = False, **facts: Any
     ) -> "Row":
+        """`cut_short` says that tokens are missing even if the listed ones add up to 1."""
         order = np.argsort(ids)
         with np.errstate(over="ignore"):
             logits = np.asarray(values, np.float32)[order]
             seen = float(np.exp(logits, dtype=np.float64).sum())
         if seen > 1.02:
             raise LabError(f"A row's probabilities add up to {seen:.3g}, which is more than 1.")
-        unseen = 1 - seen if seen < 1 - 1e-7 else 0.0
-        return cls(logits, np.asarray(ids, np.int32)[order], unseen, offset_known=False, floored=floored)
+        # A short list that runs down to tiny probabilities is the top of a longer one, whatever it adds up to.
+        least = float(logits[np.isfinite(logits)].min(initial=0))
+        cut_short = cut_short or 1 - seen > ROUNDING or (least < math.log(10 * ROUNDING) and len(logits) < 1000)
+        unseen = max(1 - seen, min(math.exp(least), 1e-9), 1e-300) if cut_short else 0.0
+        return cls(logits, np.asarray(ids, np.int32)[order], unseen, offset_known=False, **facts)
 
     @property
     def partial(self) -> bool:
@@ -157,19 +167,28 @@ class Row:
         at = self.positions(tokens)
         return np.where(at >= 0, np.exp(self.logits[at].astype(np.float64) - self.log_total), 0.0)
 
-    def with_tail(self, thick: bool = False) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Ids and logits, with stand-in tokens that carry the unseen mass.
+    @cached_property
+    def unseen_ceiling(self) -> float:
+        return float(self.logits[np.isfinite(self.logits)].min()) if self.ceiling is None else self.ceiling
 
-        No unseen token is likelier than the least likely listed one. The thick tail is as few tokens as that
-        allows and the thin tail is many, so a result that both give does not depend on what is missing.
-        """
+    def with_tail(self, count: int = USUAL_TAIL) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Ids and logits, with the unseen mass spread over at least `count` stand-ins, each under the ceiling."""
         if not self.unseen_mass:
             return self.ids, self.logits
-        least = float(self.logits[np.isfinite(self.logits)].min())
         log_mass = math.log(self.unseen_mass) + self.log_total
-        fewest = math.floor(math.exp(min(log_mass - least, math.log(1 << 18)))) + 1
-        count = fewest if thick else max(fewest, THIN_TAIL)
-        tail = np.full(count, min(log_mass - math.log(count), least - 1e-4), np.float32)
-        return np.concatenate([self.ids, UNSEEN + np.arange(count, dtype=np.int32)]), np.concatenate(
-            [self.logits, tail]
-        )
+        count = max(count, self._stand_ins_for(log_mass) + 1)
+        return self._followed_by(np.full(count, min(log_mass - math.log(count), self.unseen_ceiling - 1e-4)))
+
+    def with_heaviest_tail(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """The same, with each stand-in as likely as an unlisted token can be."""
+        top, mass = self.unseen_ceiling - 1e-5, (self.unseen_mass + ROUNDING) * math.exp(self.log_total)
+        count = self._stand_ins_for(math.log(mass))
+        rest = math.log(max(mass - count * math.exp(top), 1e-300))
+        return self._followed_by(np.append(np.full(count, top), min(rest, top)))
+
+    def _stand_ins_for(self, log_mass: float) -> int:
+        return math.floor(math.exp(min(log_mass - self.unseen_ceiling, math.log(LARGEST_TAIL))))
+
+    def _followed_by(self, tail: Floats) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        ids = np.concatenate([self.ids, UNSEEN + np.arange(len(tail), dtype=np.int32)])
+        return ids, np.concatenate([self.logits, tail], dtype=np.float32)

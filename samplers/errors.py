@@ -1,11 +1,31 @@
 """The one exception whose message is written for people."""
 
+import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from samplers.paths import data_path
+
+MAX_LOG_BYTES = 2 << 20
 
 
 class LabError(ValueError):
     """Bad input, or a failure outside the program. The message names the cause in one line."""
+
+
+def _logged(error: BaseException) -> str:
+    """Writes the traceback down, and says where."""
+    path = data_path("errors.log")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
+            path.replace(path.with_suffix(".old.log"))
+        with path.open("a", encoding="utf-8", errors="backslashreplace") as log:
+            log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {''.join(traceback.format_exception(error))}\n")
+    except OSError:
+        return f"The details could not be written to {path}."
+    return f"The details are in {path}."
 
 
 def explain(error: BaseException) -> str:
@@ -15,7 +35,7 @@ def explain(error: BaseException) -> str:
     elif isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     else:
-        text = f"Unexpected {type(error).__name__}: {error}"
+        text = f"Unexpected {type(error).__name__}: {str(error).rstrip('.')}. {_logged(error)}"
     return " ".join(text.split())
 
 

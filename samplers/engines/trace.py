@@ -14,6 +14,8 @@ from samplers.stages.candidates import Candidates
 from samplers.stages.state import State
 
 NOTHING_LEFT = "These settings leave no token to draw."
+VANISHING = 700  # A token this many logits below the best can never be drawn.
+SAME = 1e-5  # Distributions closer than this differ only by rounding.
 
 
 class Outcome(NamedTuple):
@@ -61,14 +63,20 @@ class Distribution(NamedTuple):
         return max(0.0, float(1 - np.minimum(self.p, other.of(self.ids)).sum()))
 
 
+def drawable(candidates: Candidates) -> Candidates:
+    floor = candidates.best_logit - VANISHING
+    return candidates if candidates.logits.min() >= floor else candidates.at_least(floor)
+
+
 def mixture(outcomes: Sequence[Outcome]) -> Distribution:
     if not all(np.isfinite(outcome.flow[-1].best_logit) for outcome in outcomes):
         raise LabError(NOTHING_LEFT)
-    ids, p = outcomes[0].flow[-1].ids, outcomes[0].flow[-1].probabilities()
-    if len(outcomes) > 1:
-        ids, places = np.unique(np.concatenate([outcome.flow[-1].ids for outcome in outcomes]), return_inverse=True)
-        p = np.bincount(places, np.concatenate([o.chance * o.flow[-1].probabilities() for o in outcomes]))
-    return Distribution(ids, p) if p.all() else Distribution(ids[p > 0], p[p > 0])
+    finals = [drawable(outcome.flow[-1]) for outcome in outcomes]
+    if len(finals) == 1:
+        return Distribution(finals[0].ids, finals[0].probabilities())
+    ids, places = np.unique(np.concatenate([final.ids for final in finals]), return_inverse=True)
+    shares = [outcome.chance * final.probabilities() for outcome, final in zip(outcomes, finals, strict=True)]
+    return Distribution(ids, np.bincount(places, np.concatenate(shares)))
 
 
 @dataclass(frozen=True)
@@ -83,14 +91,24 @@ class Trace:
 
     def cut_by(self, tokens: Ints) -> list[str | None]:
         """The stage that cut each token, or None for a token that can still be drawn."""
-        flow = self.outcomes[0].flow
         causes: list[str | None] = [None] * len(tokens)
         lost = self.distribution.of(tokens) == 0
-        for stage, after in zip(self.stages, flow[1:], strict=True):
-            at = after.locate(tokens)
-            # A logit this far down has a probability of exactly zero.
-            gone = lost & ((at < 0) | (after.logits[at] < after.best_logit - 700))
+        for step, stage in enumerate(self.stages, 1):
+            gone = lost.copy()
+            for outcome in self.outcomes:
+                after = outcome.flow[step]
+                at = after.locate(tokens)
+                gone &= (at < 0) | (after.logits[at] < after.best_logit - VANISHING)
             for index in np.flatnonzero(gone):
                 causes[index] = stage
             lost &= ~gone
         return causes
+
+    def left_after(self, step: int) -> Ints:
+        """The tokens still in the running after that many stages, whichever way the coins fall."""
+        ids = [drawable(outcome.flow[step]).ids for outcome in self.outcomes]
+        return (
+            ids[0]
+            if all(outcome.flow[step] is self.outcomes[0].flow[step] for outcome in self.outcomes)
+            else np.unique(np.concatenate(ids))
+        )

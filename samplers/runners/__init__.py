@@ -1,28 +1,34 @@
-"""Rerolls from a model, a server or a dump, as one stream of progress."""
+"""Rerolls from a model or a server, as one stream of progress."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from threading import Lock
 
 from samplers.engines.profile import PLUGIN_STAGES
 from samplers.engines.translation import active_stages
 from samplers.preset import Preset
 from samplers.runners import local
-from samplers.runners.reroll import Reroll, Task, Writer
-from samplers.sources.base import Context, Progress, Source, no_progress
+from samplers.runners.reroll import Reroll, Task
+from samplers.runners.stored import digest
+from samplers.runners.writer import Writer
+from samplers.sources.base import Context, LiveSource, Progress, no_progress
 from samplers.sources.prompt import Prompt
-
-_finished_lock = Lock()
 
 
 class Run:
     """Iterating does the work a step at a time; stop iterating to stop. `rerolls` grow as it goes."""
 
-    def __init__(self, source: Source, tasks: Sequence[Task], reuse: bool = True) -> None:
+    def __init__(self, source: LiveSource, tasks: Sequence[Task], reuse: bool = True) -> None:
         self.source = source
-        with _finished_lock:
-            known = {task: source.finished[task] for task in tasks if reuse and task in source.finished}
+        known = {task: found for task in tasks if reuse and (found := self._finished_before(task))}
         self._writers = {task: Writer(source, task) for task in dict.fromkeys(tasks) if task not in known}
         self.rerolls: list[Reroll] = [known.get(task) or self._writers[task].reroll for task in tasks]
+
+    def _finished_before(self, task: Task) -> Reroll | None:
+        source = self.source
+        with source.finished_lock:
+            is_missing = task not in source.finished and source.stored_replies
+            if is_missing and (stored := source.stored_replies.get(digest(source, task))):
+                source.finished[task] = stored.reroll(source, task)
+            return source.finished.get(task)
 
     def __iter__(self) -> Iterator[float]:
         """Yields the share done."""
@@ -32,8 +38,8 @@ class Run:
             for _ in self._steps(writers):
                 yield sum(writer.limit if writer.reroll.finish else len(writer.reply) for writer in writers) / total
         finally:
-            with _finished_lock:
-                self.source.finished.update({w.task: w.reroll for w in writers if w.reroll.finish})
+            with self.source.finished_lock:
+                self.source.finished.update({w.task: w.reroll for w in writers if w.reroll.whole})
 
     def _server_can_write(self, task: Task) -> bool:
         """Not a branch, since it starts adaptive-p and mirostat afresh on every request; and not a plugin's stage."""
@@ -60,5 +66,5 @@ def tasks_for(context: Context, prompt: Prompt, presets: Iterable[Preset], seeds
     return [Task(context, preset, seed, prompt.max_tokens, prompt.stop) for seed in seeds for preset in presets]
 
 
-def generate(source: Source, prompt: Prompt, presets: Iterable[Preset], seeds: Sequence[int]) -> Run:
+def generate(source: LiveSource, prompt: Prompt, presets: Iterable[Preset], seeds: Sequence[int]) -> Run:
     return Run(source, tasks_for(source.encode(prompt), prompt, presets, seeds))

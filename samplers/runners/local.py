@@ -3,16 +3,16 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from samplers.runners.reroll import Writer
-from samplers.sources.base import Source
+from samplers.runners.writer import Writer
+from samplers.sources.base import LiveSource
 
 
-def _follow_cache(source: Source, writer: Writer) -> None:
+def _follow_cache(source: LiveSource, writer: Writer) -> None:
     while not writer.reroll.finish and (row := source.cached(writer.task.context, writer.reply)) is not None:
         writer.step(row)
 
 
-def write(source: Source, writers: Sequence[Writer]) -> Iterator[None]:
+def write(source: LiveSource, writers: Sequence[Writer]) -> Iterator[None]:
     """Yields after each step of work."""
     waiting: deque[Writer] = deque()
     for writer in writers:
@@ -25,7 +25,7 @@ def write(source: Source, writers: Sequence[Writer]) -> Iterator[None]:
             yield from _take_turn(source, waiting)
 
 
-def _take_turn(source: Source, waiting: deque[Writer]) -> Iterator[None]:
+def _take_turn(source: LiveSource, waiting: deque[Writer]) -> Iterator[None]:
     """Write replies to one prompt until they are done, starting no more once someone else is waiting."""
     context = waiting[0].task.context
     active: list[Writer] = []

@@ -12,7 +12,7 @@ from samplers.formats.base import all_values
 from samplers.formats.llama_server import request_settings
 from samplers.formats.vllm import VllmRequest
 from samplers.preset import Preset
-from samplers.runners.reroll import Writer
+from samplers.runners.writer import Writer
 from samplers.sources.servers.server import StreamedToken
 
 POLL_SECONDS = 0.1
@@ -56,13 +56,12 @@ def write(server: Any, writers: Sequence[Writer]) -> Iterator[None]:
             if isinstance(event, Exception):
                 raise event
             if event is None:
-                writer.reroll.finish = writer.reroll.finish or "end"
+                writer.end("end")
                 remaining -= 1
             elif not writer.reroll.finish:
                 if event.index < len(writer.reply):
                     writer.restart()
-                key = (writer.task.context, writer.reply)
-                writer.step(server.rows.put(key, event.row) if event.row else server.row(*key), event.token)
+                writer.receive(event.token, event.row)
             yield
     finally:
         stopped.set()

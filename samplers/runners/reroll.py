@@ -1,16 +1,16 @@
 """One reply: what was asked for, and what has been drawn so far."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from samplers.data import UNSEEN, Row, Tokens, Vocabulary
-from samplers.engines.sampler import Sampler
+from samplers.data import Row, Tokens, Vocabulary
 from samplers.preset import Preset
-from samplers.sources.base import Context, Source
+from samplers.sources.base import Context
 
-Finish = Literal["", "length", "end", "stop"]
+# Empty while it is being written. `context` is a reply that the context had no more room for.
+Finish = Literal["", "end", "stop", "length", "context", "failed"]
 
 
 class Task(NamedTuple):
@@ -23,10 +23,18 @@ class Task(NamedTuple):
 
 
 class Pick(NamedTuple):
+    """NaN stands for a probability that the source does not give."""
+
     token: int
     p_original: float
     p_best: float  # The model's own probability for its likeliest token.
-    p: float  # The chance it had in the draw.
+    p: float = np.nan  # The chance it had in the draw.
+
+    @classmethod
+    def of(cls, token: int, row: Row, p: float = np.nan) -> "Pick":
+        at = int(row.positions(np.array([token]))[0])
+        original = np.exp(float(row.logits[at]) - row.log_total) if at >= 0 else np.nan
+        return cls(token, float(original), float(np.exp(row.best - row.log_total)), p)
 
 
 @dataclass(eq=False)
@@ -35,6 +43,11 @@ class Reroll:
     vocabulary: Vocabulary
     picks: list[Pick] = field(default_factory=list)
     finish: Finish = ""
+    rows: list[Row] | None = None  # On request, the very rows that a server drew from.
+
+    @property
+    def whole(self) -> bool:
+        return self.finish not in ("", "failed")
 
     @property
     def tokens(self) -> Tokens:
@@ -48,52 +61,3 @@ class Reroll:
         if self.finish != "stop":
             return text
         return text[: min((text.find(stop) for stop in self.task.stop if stop and stop in text), default=len(text))]
-
-
-class Writer:
-    """Extends a reroll, a row at a time."""
-
-    def __init__(self, source: Source, task: Task) -> None:
-        self.source, self.task = source, task
-        self.reroll = Reroll(task, source.vocabulary)
-        self.limit = min(task.max_tokens, source.room(task.context))
-        self._stops = [stop.encode() for stop in task.stop if stop]
-        self.restart()
-
-    def restart(self) -> None:
-        task = self.task
-        self.sampler = Sampler(task.preset, task.seed, vocabulary=self.source.vocabulary, history=task.context.tokens)
-        self.reply: Tokens = ()
-        self.reroll.picks = []
-        self._written = bytearray()
-
-    def _drawable(self, row: Row) -> Row:
-        """A row from which only listed tokens can be drawn: a deeper one if need be, or else one without its tail."""
-        while row.unseen_mass and (self.sampler.trace(row).distribution.ids >= UNSEEN).any():
-            row = self.source.deeper(self.task.context, self.reply, row) or replace(row, unseen_mass=0.0)
-        return row
-
-    def step(self, row: Row, force: int | None = None) -> None:
-        index, source = len(self.reply), self.source
-        forced = index < len(self.task.forced)
-        force = self.task.forced[index] if forced else force
-        token, flow, _, _ = self.sampler.draw(self._drawable(row) if force is None and source.writes else row, force)
-        recorded = source.recorded(self.task.context, index)
-        self.sampler.accept(token if recorded is None else recorded)
-        at = flow[-1].position(token)
-        p_original = float(row.probabilities_of(np.array([token]))[0])
-        p = float(flow[-1].probabilities()[at]) if at >= 0 else 0.0
-        self.reroll.picks.append(Pick(token, p_original, float(np.exp(row.best - row.log_total)), p))
-        self.reply += (token,)
-        piece = source.vocabulary.piece(token)
-        self._written += piece
-        if source.writes and token in source.vocabulary.end_tokens:
-            self.reroll.finish = "end"
-        elif (
-            source.writes
-            and not forced
-            and any(stop in self._written[-len(stop) - len(piece) :] for stop in self._stops)
-        ):
-            self.reroll.finish = "stop"
-        elif len(self.reply) >= self.limit:
-            self.reroll.finish = "length"

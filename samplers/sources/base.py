@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from threading import Condition, Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgspec
 from cachetools import LRUCache
@@ -50,6 +50,17 @@ class Context(NamedTuple):
 
     tokens: Tokens
     start: int = 0
+
+
+class Spelling(msgspec.Struct, frozen=True):
+    """Tokens with their bytes, which outlast a connection to a server: its ids may be known only as they are met."""
+
+    tokens: Tokens = ()
+    pieces: tuple[bytes, ...] = ()
+
+    @classmethod
+    def of(cls, tokens: Tokens, vocabulary: Vocabulary) -> "Spelling":
+        return cls(tokens, tuple(map(vocabulary.piece, tokens)))
 
 
 class RowCache:
@@ -102,26 +113,12 @@ class Source:
     name: str
     spec: SourceSpec
     vocabulary: Vocabulary
-    engine = ""  # Set by a server, which samples for itself.
-    width = 1  # How many replies it works on at once.
-    writes = True  # A dump cannot continue a text.
-    opening_position = 0  # The row at which a dump likes to be opened.
-    activity = ""  # What a slow step is doing, for a progress line.
 
     def __init__(self) -> None:
         self.rows = RowCache()
-        self.turns = Turns()
-        self.finished: LRUCache[Hashable, Any] = LRUCache(400_000, lambda reroll: len(reroll.picks) + 50)
-
-    def encode(self, prompt: Prompt, position: int = 0) -> Context:
-        raise NotImplementedError
 
     def room(self, context: Context) -> int:
         """The longest reply that fits."""
-        raise NotImplementedError
-
-    def advance(self, context: Context, replies: Sequence[Tokens]) -> dict[Tokens, Row]:
-        """Do one step of work towards the rows after up to `width` replies, and return those now ready."""
         raise NotImplementedError
 
     def identity(self) -> dict[str, Any]:
@@ -131,20 +128,60 @@ class Source:
     def describe(self) -> str:
         raise NotImplementedError
 
-    def cached(self, context: Context, reply: Tokens) -> Row | None:
-        return self.rows.get((context, reply))
+    def row(self, context: Context, reply: Tokens = (), progress: Progress = no_progress) -> Row:
+        raise NotImplementedError
 
     def deeper(self, context: Context, reply: Tokens, row: Row) -> Row | None:
         """A row that lists more tokens than this partial one, if the source can."""
         return None
 
-    def recorded(self, context: Context, index: int) -> int | None:
-        """The token that a dump's text really had at this place in the reply."""
-        return None
-
     def lead_in(self, context: Context) -> str:
         """The end of the prompt, for people: without a chat template's markers."""
         return re.sub(r"<\|\w+\|>|<(start|end)_of_turn>", "", self.vocabulary.decode(context.tokens[-200:]))
+
+    def forget(self) -> None:
+        """Drop everything remembered, so that it is worked out afresh."""
+        self.rows.clear()
+
+    def close(self) -> None:
+        """Free what can be had again. A closed source still works: it reopens on its next use."""
+        self.rows.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class LiveSource(Source):
+    """A model or a server: it can continue any text."""
+
+    engine = ""  # Set by a server, which samples for itself.
+    width = 1  # How many replies it works on at once.
+    activity = ""  # What a slow step is doing, for a progress line.
+    has_template = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.turns = Turns()
+        self.finished: LRUCache[Hashable, Any] = LRUCache(400_000, lambda reroll: len(reroll.picks) + 50)
+        self.finished_lock = Lock()
+        self.stored_replies: dict[str, Any] = {}  # Finished before this source was opened, by their task's digest.
+
+    def encode(self, prompt: Prompt) -> Context:
+        raise NotImplementedError
+
+    def advance(self, context: Context, replies: Sequence[Tokens]) -> dict[Tokens, Row]:
+        """Do one step of work towards the rows after up to `width` replies, and return those now ready."""
+        raise NotImplementedError
+
+    def tokens_of(self, spelling: Spelling) -> Tokens:
+        """This source's ids for tokens that it gave out earlier, perhaps before a restart."""
+        return spelling.tokens
+
+    def cached(self, context: Context, reply: Tokens) -> Row | None:
+        return self.rows.get((context, reply))
 
     def rows_after(
         self, context: Context, replies: Sequence[Tokens], progress: Progress = no_progress
@@ -154,22 +191,25 @@ class Source:
             progress(0, "Waiting for the model")
             with self.turns:
                 while missing := [reply for reply in dict.fromkeys(replies) if reply not in found]:
-                    progress(0, self.activity or "Reading the prompt")
+                    progress(0, self.activity or "Reading the text")
                     found |= self.advance(context, missing[: self.width])
         return found
 
-    def row(self, context: Context, reply: Tokens = ()) -> Row:
-        return self.rows_after(context, [reply])[reply]
+    def row(self, context: Context, reply: Tokens = (), progress: Progress = no_progress) -> Row:
+        return self.rows_after(context, [reply], progress)[reply]
 
-    def close(self) -> None:
-        """Free what can be had again. A closed source still works: it reopens on its next use."""
-        self.rows.clear()
+    def forget(self) -> None:
+        super().forget()
+        with self.finished_lock:
+            self.finished.clear()
+            self.stored_replies.clear()
 
-    def __enter__(self) -> "Source":
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+def live(source: Source, need: str) -> LiveSource:
+    """`need` completes the sentence that refuses a dump: "Openings need"."""
+    if not isinstance(source, LiveSource):
+        raise LabError(f"{need} a model or a server. A dump holds one recorded text, and cannot write another.")
+    return source
 
 
 def fingerprint(path: Path) -> str:

@@ -10,10 +10,11 @@ from typing import Any
 
 from samplers.data import Row, Tokens, Vocabulary
 from samplers.errors import LabError
-from samplers.sources.base import Context, Progress, Source, SourceSpec, fingerprint, no_progress
+from samplers.sources.base import Context, LiveSource, Progress, SourceSpec, fingerprint, no_progress
 from samplers.sources.gguf_header import read_metadata
 from samplers.sources.prompt import Prompt
 from samplers.sources.worker.process import WorkerProcess
+from samplers.words import counted
 
 SPLIT_PART = re.compile(r"-(\d{5})(-of-(\d{5})\.gguf)$")
 
@@ -38,7 +39,7 @@ def gguf_vocabulary(path: Path) -> Vocabulary:
     return Vocabulary(facts["pieces"], end_tokens=facts["end_tokens"])
 
 
-class Model(Source):
+class Model(LiveSource):
     def __init__(self, path: Path, spec: SourceSpec, progress: Progress = no_progress) -> None:
         super().__init__()
         self.path, self.spec = first_part(path), spec
@@ -86,7 +87,7 @@ class Model(Source):
                 self._start(no_progress)
             return self.worker.call(*request)
 
-    def encode(self, prompt: Prompt, position: int = 0) -> Context:
+    def encode(self, prompt: Prompt) -> Context:
         tokens, limit = self._answer("encode", prompt), self.settings["context"]
         if len(tokens) >= limit:
             raise LabError(
@@ -112,8 +113,8 @@ class Model(Source):
         return {"name": self.name, "fingerprint": self._fingerprint, "llama-cpp-python": self._build, **self.settings}
 
     def describe(self) -> str:
-        device = "GPU" if self.settings["gpu_layers"] else f"{self.settings['threads']} threads"
-        return f"context {self.settings['context']:,}, {self.width} rerolls at once, {device}"
+        device = "GPU" if self.settings["gpu_layers"] else counted(self.settings["threads"], "thread")
+        return f"context {self.settings['context']:,}, {counted(self.width, 'reroll')} at once, {device}"
 
     def close(self) -> None:
         with self._lock:

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from samplers.data import Ints, Row, Tokens, Vocabulary
 from samplers.errors import LabError
-from samplers.sources.base import Context, Source, SourceSpec, fingerprint
-from samplers.sources.prompt import Prompt
+from samplers.sources.base import Context, Progress, Source, SourceSpec, fingerprint, no_progress
 
 STRETCH = 256  # Draws run over this many rows at most, so that any row of a huge dump is near a start.
 MAX_VOCABULARY = 1 << 21
@@ -46,8 +45,7 @@ def checked_size(size: int) -> int:
 
 
 class Dump(Source):
-    writes = False
-    width = 32
+    """It holds one recorded text, and cannot write another."""
 
     def __init__(self, path: Path, spec: SourceSpec, recording: Recording) -> None:
         super().__init__()
@@ -59,7 +57,7 @@ class Dump(Source):
         self.row_at(0)
 
     @cached_property
-    def opening_position(self) -> int:  # type: ignore[override]
+    def opening_position(self) -> int:
         """An early row where about 14 tokens are plausible, and late enough for adaptive-p to have a past."""
 
         def dullness(position: int) -> int:
@@ -93,7 +91,8 @@ class Dump(Source):
         passage, tokens = self.passage(position), self.recording.tokens
         return passage.prompt + (() if tokens is None else tuple(map(int, tokens[passage.start : position])))
 
-    def encode(self, prompt: Prompt, position: int = 0) -> Context:
+    def stretch_at(self, position: int) -> Context:
+        """The start of the run of rows along which draws reach this one."""
         self._check(position)
         start = position - (position - self.passage(position).start) % STRETCH
         return Context(self.history(start), start)
@@ -101,10 +100,11 @@ class Dump(Source):
     def room(self, context: Context) -> int:
         return min(STRETCH, self.passage(context.start).end - context.start)
 
-    def cached(self, context: Context, reply: Tokens) -> Row:
+    def row(self, context: Context, reply: Tokens = (), progress: Progress = no_progress) -> Row:
         return self.row_at(context.start + len(reply))
 
     def recorded(self, context: Context, index: int) -> int | None:
+        """The token that the text really had at this place in the stretch."""
         return None if self.recording.tokens is None else int(self.recording.tokens[context.start + index])
 
     def lead_in(self, context: Context) -> str:

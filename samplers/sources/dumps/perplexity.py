@@ -45,10 +45,12 @@ def read(path: Path) -> Recording:
         if scale * STEPS < MAINLINE_DEPTH - 0.01:  # The whole row fitted above the floor.
             return Row(base + scale * steps.astype(np.float32), offset_known=False)
         ids = np.flatnonzero(steps)
-        row = Row.from_log_probabilities(ids, base + scale * steps[ids].astype(np.float32), size - len(ids))
+        row = Row.from_log_probabilities(ids, base + scale * steps[ids].astype(np.float32), floored=size - len(ids))
         # Rounding blurs the floored tokens' mass, which is above 0 and at most the floor for each.
         unseen = min(max(row.unseen_mass, 1e-9), row.floored * float(np.exp(base)))
-        return Row(row.logits, row.listed_ids, unseen, offset_known=False, floored=row.floored)
+        return Row(
+            row.logits, row.listed_ids, unseen, offset_known=False, floored=row.floored, ceiling=base + scale / 2
+        )
 
     def passage_at(position: int) -> Passage:
         chunk = position // rows_in_chunk

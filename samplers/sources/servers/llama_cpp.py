@@ -84,7 +84,7 @@ class LlamaServer(IkServer):
                 for t in found
             )
 
-    def encode(self, prompt: Prompt, position: int = 0) -> Context:
+    def encode(self, prompt: Prompt) -> Context:
         tokens = self.tokenize(self.render(prompt) or self._start, True)
         if len(tokens) > 1 and tokens[0] == tokens[1] and self.vocabulary.text(tokens[0]) == self._start:
             tokens = tokens[1:]

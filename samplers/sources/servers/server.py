@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from samplers.data import Row, Tokens
 from samplers.errors import LabError, blaming
-from samplers.sources.base import Context, Source, SourceSpec
+from samplers.sources.base import Context, LiveSource, SourceSpec
 from samplers.sources.dumps.listings import GrowingVocabulary, ListedRow
 from samplers.sources.dumps.responses import new_steps
 from samplers.sources.prompt import MAX_REPLY_TOKENS, Prompt
@@ -27,7 +27,7 @@ class StreamedToken(NamedTuple):
     row: Row | None
 
 
-class Server(Source):
+class Server(LiveSource):
     """Without token ids, a prompt is known by its number in `Context.start`, and a reply is sent as text."""
 
     kind: str
@@ -47,7 +47,7 @@ class Server(Source):
         """The path and body that continue a reply."""
         raise NotImplementedError
 
-    def encode(self, prompt: Prompt, position: int = 0) -> Context:
+    def encode(self, prompt: Prompt) -> Context:
         if prompt not in self._prompts:
             self._prompts.append(prompt)
         return Context((), self._prompts.index(prompt))

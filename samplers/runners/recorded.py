@@ -1,0 +1,27 @@
+"""Seeded draws along a dump's rows. They are what a preset would pick at each point of the recorded text."""
+
+import math
+
+from samplers.data import UNSEEN
+from samplers.engines.exactness import Doubt, doubt_about, has_memory
+from samplers.engines.sampler import Sampler
+from samplers.runners.reroll import Pick, Reroll, Task
+from samplers.sources.dumps.dump import Dump
+
+
+def draw_along(dump: Dump, task: Task) -> tuple[Reroll, Doubt | None]:
+    """A draw that a partial row leaves open is UNSEEN, as is every later one of a sampler with memory."""
+    sampler = Sampler(task.preset, task.seed, vocabulary=dump.vocabulary, history=task.context.tokens)
+    picks, first_doubt = [], None
+    for index in range(min(task.max_tokens, dump.room(task.context))):
+        row = dump.row_at(task.context.start + index)
+        doubt = first_doubt if first_doubt and has_memory(sampler, row) else doubt_about(sampler, row)
+        token, flow, _, _ = sampler.draw(row)
+        if doubt and not (doubt.listed_are_exact and token < UNSEEN):
+            picks.append(Pick(UNSEEN, math.nan, math.nan))
+            first_doubt = first_doubt or doubt
+        else:
+            picks.append(Pick.of(token, row, float(flow[-1].probabilities()[flow[-1].position(token)])))
+        recorded = dump.recorded(task.context, index)
+        sampler.accept(token if recorded is None else recorded)
+    return Reroll(task, dump.vocabulary, picks, "length"), first_doubt
