@@ -9,14 +9,11 @@ from types import MappingProxyType
 from typing import Any
 
 from samplers.errors import LabError
-from samplers.parameters import ENGINE_NAMES, PARAMETERS, Settings, shown
+from samplers.parameters import ENGINE_NAMES, PARAMETERS, STAGES, Settings, shown
 
 FORMAT_VERSION = 1
 MAX_LIST = 20_000
-STAGE_LETTERS = {
-    **{"e": "penalties", "d": "dry", "s": "top_n_sigma", "k": "top_k", "y": "typ_p", "p": "top_p", "m": "min_p"},
-    **{"x": "xtc", "t": "temperature", "a": "adaptive_p", "f": "tfs_z", "n": "top_n_sigma", "w": "adaptive_p"},
-}
+STAGE_LETTERS = {letter: name for name, kind in STAGES.items() for letter in kind.letters}
 _STAGE_ALIASES = {name.replace("_", ""): name for name in STAGE_LETTERS.values()} | {
     "nucleus": "top_p",
     "temp": "temperature",

@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from samplers.data import Vocabulary
+from samplers.engines.profile import Engine
 from samplers.engines.profiles import engine_of
 from samplers.errors import LabError
-from samplers.parameters import STAGES
+from samplers.parameters import Implementation, Settings
 from samplers.preset import Preset
 from samplers.stages.candidates import Candidates
 from samplers.stages.state import Stage, State
@@ -24,21 +24,30 @@ class Link(NamedTuple):
 
 
 @cache
-def _implementation(address: str) -> tuple[Any, list[inspect.Parameter]]:
-    module, name = address.split(":")
-    implementation = getattr(import_module(f"samplers.stages.{module}"), name)
-    wanted = inspect.signature(implementation).parameters.values()
-    return implementation, [parameter for parameter in wanted if parameter.name != "candidates"]
+def argument_names(implementation: Implementation) -> tuple[str, ...]:
+    return tuple(name for name in inspect.signature(implementation.load()).parameters if name != "candidates")
 
 
-def _link(name: str, address: str, available: dict[str, Any]) -> Link:
-    implementation, wanted = _implementation(address)
-    arguments = tuple(available.get(parameter.name, parameter.default) for parameter in wanted)
-    identity = (address, arguments)
-    if inspect.isclass(implementation):
-        stage: Any = implementation(*arguments)
-        return Link(name, stage, stage.chance, stage, identity)
-    return Link(name, lambda candidates, _: implementation(candidates, *arguments), None, None, identity)
+def stage_inputs(engine: Engine, settings: Settings, name: str, vocabulary: Vocabulary, size: int) -> dict[str, Any]:
+    """Everything that a stage's implementation may ask for by name."""
+    return {
+        **settings,
+        "vocabulary": vocabulary,
+        "vocabulary_size": size,
+        "stage_name": name,
+        "earlier_stages": (),
+        "own_settings": tuple((key, settings[key]) for key in engine.keys if engine.stage_of(key) == name),
+    }
+
+
+def bind(name: str, implementation: Implementation, inputs: Settings) -> Link | None:
+    """The stage, ready to run, or None if these inputs give it nothing to do."""
+    code, arguments = implementation.load(), tuple(inputs[key] for key in argument_names(implementation))
+    identity = (code, arguments)
+    if inspect.isclass(code):
+        stage: Any = code(*arguments)
+        return None if stage.idle else Link(name, stage, stage.chance, stage, identity)
+    return Link(name, lambda candidates, _: code(candidates, *arguments), None, None, identity)
 
 
 def picker_of(chain: tuple[Link, ...]) -> Stage | None:
@@ -59,14 +68,8 @@ def build_chain(preset: Preset, vocabulary: Vocabulary, vocabulary_size: int) ->
     settings = engine.settings(preset)
     links: list[Link] = []
     for name in engine.plan(settings):
-        available = settings | {
-            "vocabulary": vocabulary,
-            "vocabulary_size": vocabulary_size,
-            "stage_name": name,
-            "earlier_stages": tuple(link.name for link in links),
-            "own_settings": tuple((key, settings[key]) for key in engine.keys if engine.stage_of(key) == name),
-        }
-        link = _link(name, engine.variants.get(name, STAGES[name].implementation), available)
-        if not (link.stage and link.stage.idle):
+        inputs = stage_inputs(engine, settings, name, vocabulary, vocabulary_size)
+        inputs["earlier_stages"] = tuple(link.name for link in links)
+        if link := bind(name, engine.implementation(name), inputs):
             links.append(link)
     return tuple(links)

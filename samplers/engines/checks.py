@@ -5,17 +5,14 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from samplers.engines.editing import with_stage
-from samplers.engines.profile import PLUGIN_STAGES
+from samplers.engines.profile import PLUGIN_STAGES, WINDOWS
 from samplers.engines.profiles import engine_of
 from samplers.engines.translation import active_stages
 from samplers.parameters import PARAMETERS, STAGES, Settings
 from samplers.preset import Preset
 
-WINDOWS = {"repeat_last_n": ("penalties", "presence", "frequency"), "dry_penalty_last_n": ("dry",)}
 # Front ends write these whether or not their sampler is on.
 HARMLESS_DETAILS = {*WINDOWS, "rep_pen_slope", "dry_sequence_breakers"}
-CUTS = {"top_k", "top_p", "min_p", "typ_p", "top_n_sigma", "tfs_z", "top_a", "top_h", "epsilon", "eta"}
-REORDERING = {"penalties", "presence", "frequency", "dry", "xtc", "typ_p"}  # These can change the likeliest token.
 
 
 class Finding(NamedTuple):
@@ -86,9 +83,10 @@ class _Review:
                 yield _turn_off(key, f"{key} does nothing: {STAGES[self.plan[-1]].label} has picked the token by then.")
 
     def windows(self) -> Iterator[Finding]:
-        for key, stages in WINDOWS.items():
-            if key in self.engine.keys and self.given[key] <= 0 and set(stages) & set(self.plan):
-                size = self.settings["penalty_window" if key == "repeat_last_n" else "dry_window"]
+        for key, size_key in WINDOWS.items():
+            stages = [name for name in self.plan if STAGES[name].window == key]
+            if key in self.engine.keys and self.given[key] <= 0 and stages:
+                size = self.settings[size_key]
                 if size <= 1 and not (self.given[key] < 0 and any(r.key == key for r in self.engine.refusals)):
                     effect = (
                         "means only the last token"
@@ -134,14 +132,16 @@ class _Review:
             if settings["do_sample"]
             else "do_sample off"
         )
-        reordering = [name for name in self.plan[:at] if name in REORDERING and name in self.running]
+        reordering = [
+            name for name in self.plan[:at] if STAGES[name].reorders and name != "logit_bias" and name in self.running
+        ]
         for name in reordering:
             for key in self.switches_of(name):
                 yield _turn_off(
                     key, f"With {cause} this is not plain greedy decoding: {key} acts first, and can change the winner."
                 )
         # A cut before XTC or typical-p still decides what they see.
-        before = [] if {"xtc", "typ_p"} & set(reordering) else [name for name in self.plan[:at] if name in CUTS]
+        before = [] if {"xtc", "typ_p"} & set(reordering) else [name for name in self.plan[:at] if STAGES[name].cuts]
         for name in (*before, *self.plan[at + 1 :]):
             for key in self.switches_of(name) if not sure.get(name) else ():
                 yield _turn_off(key, f"{key} does nothing: {cause} leaves only one token.")
@@ -178,7 +178,7 @@ class _Review:
 
     def surprises(self) -> Iterator[Finding]:
         running, settings = self.running, self.settings
-        if "adaptive_p" in running and not CUTS & set(running) and "greedy" not in self.plan:
+        if "adaptive_p" in running and not any(STAGES[name].cuts for name in running) and "greedy" not in self.plan:
             message = "Adaptive-p has no cut before it, so it lifts the whole vocabulary's tail and writes nonsense."
             others = [name for name in self.given["samplers"] if name not in ("min_p", "adaptive_p")]
             fix = {"min_p": 0.05, "samplers": (*with_stage(self.engine, others, "min_p"), "adaptive_p")}

@@ -1,17 +1,28 @@
 """The shape of an engine's profile, and the rules that turn a preset into its list of stages."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from samplers.parameters import EVERYTHING, PARAMETERS, STAGES, Settings
+from samplers.parameters import EVERYTHING, PARAMETERS, STAGES, Implementation, Settings
 from samplers.plugins import installed_plugins
 from samplers.preset import Preset
 
 # Keys that belong to one engine or two, although their stage is common.
 RARE_KEYS = {"adaptive_tail", "adaptive_updt_w_cur", "rep_pen_slope", "dynatemp_prescale", "min_keep", "do_sample"}
 PLUGIN_STAGES = tuple(plugin.name for plugin in installed_plugins())
+# Each window's parameter, and the setting that holds its size in tokens once 0 and −1 are resolved.
+WINDOWS = {"repeat_last_n": "penalty_window", "dry_penalty_last_n": "dry_window"}
+# Arguments of the stages that an engine fixes, and no preset can set.
+USUAL_QUIRKS = {
+    "repetition_sees_prompt": True,
+    "counts_see_prompt": True,
+    "spares_newline": False,
+    "bias_limit": math.inf,
+    "obeys_suppress_list": False,
+}
 
 
 class Refusal(NamedTuple):
@@ -42,8 +53,8 @@ class Engine:
     missing_keys: frozenset[str] = frozenset()
     stage_of_key: Mapping[str, str] = field(default_factory=dict)
     stage_aliases: Mapping[str, str] = field(default_factory=dict)
-    variants: Mapping[str, str] = field(default_factory=dict)  # Implementations that differ from llama.cpp's.
-    quirks: Settings = field(default_factory=dict)  # Further arguments for those implementations.
+    variants: Mapping[str, Implementation] = field(default_factory=dict)  # Those that differ from the usual one.
+    quirks: Settings = field(default_factory=dict)  # Where it departs from USUAL_QUIRKS.
     penalty_windows: Mapping[int, int] = field(default_factory=dict)  # What 0 and −1 stand for.
     dry_windows: Mapping[int, int] = field(default_factory=dict)
     adjust: Callable[[Settings], Settings] = lambda _: {}  # Values that the engine replaces without a word.
@@ -69,6 +80,9 @@ class Engine:
     def stage_of(self, key: str) -> str:
         return self.stage_of_key.get(key, PARAMETERS[key].stage)
 
+    def implementation(self, stage: str) -> Implementation:
+        return self.variants.get(stage, STAGES[stage].implementation)
+
     def given(self, preset: Preset) -> dict[str, Any]:
         """Every setting: the preset's where this engine reads it, else the engine's default, else off."""
         values = {key: parameter.neutral for key, parameter in PARAMETERS.items()} | dict(self.defaults)
@@ -84,7 +98,7 @@ class Engine:
         values["penalty_window"] = self.penalty_windows.get(window, max(window, 0))
         window = values["dry_penalty_last_n"] if "dry_penalty_last_n" in self.keys else values["penalty_window"]
         values["dry_window"] = self.dry_windows.get(window, max(window, 0))
-        return values | dict(self.quirks)
+        return values | USUAL_QUIRKS | dict(self.quirks)
 
     @cached_property
     def listed_by_default(self) -> tuple[str, ...]:

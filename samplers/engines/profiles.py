@@ -2,18 +2,26 @@
 
 from typing import Any
 
+from samplers import stages
 from samplers.engines.profile import Engine, Refusal
-from samplers.parameters import EVERYTHING, Settings
+from samplers.parameters import EVERYTHING, Implementation, Settings
 from samplers.preset import Preset
 
 RUN = "Run against the engine"
 READ = "Read from its source, not run"
 NO_DYNATEMP = frozenset({"dynatemp_range", "dynatemp_exponent"})
 LLAMA_DEFAULTS = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
+LOWEST_IDS_TOP_K = Implementation(lambda: stages.top_k.exactly_lowest_ids, "keeps exactly k, lowest id first")
 TORCH_VARIANTS = {
-    "top_k": "top_k:with_ties",
-    "top_p": "cumulative:top_p_from_the_tail",
-    "typ_p": "typical:typical_with_ties",
+    "top_k": Implementation(lambda: stages.top_k.with_ties, "keeps every token tied with the k-th"),
+    "top_p": Implementation(
+        lambda: stages.cumulative.top_p_from_the_tail,
+        "drops tokens from the least likely up, and of tied ones the lowest id first",
+    ),
+    "typ_p": Implementation(
+        lambda: stages.typical.typical_with_ties,
+        "keeps every token tied with the last one needed, and ignores tokens of probability 0",
+    ),
 }
 
 
@@ -89,9 +97,19 @@ IK_LLAMA_CPP = Engine(
     extra_keys=frozenset({"min_keep", "adaptive_tail", "adaptive_updt_w_cur"}),
     stage_aliases={"typical_p": "typ_p", "tfs": "tfs_z"},
     variants={
-        "top_k": "top_k:exactly_or_min_keep",
-        "top_n_sigma": "sigma:removing_from_zero",
-        "adaptive_p": "adaptive:FullVocabularyAdaptiveP",
+        "top_k": Implementation(
+            lambda: stages.top_k.exactly_or_min_keep, "keeps k or min_keep tokens, whichever is more"
+        ),
+        "top_n_sigma": Implementation(
+            lambda: stages.sigma.removing_from_zero,
+            "needs four tokens, removes those that it cuts, and measures from 0 if every logit is negative",
+            usual_odds=False,
+        ),
+        "adaptive_p": Implementation(
+            lambda: stages.adaptive.FullVocabularyAdaptiveP,
+            "averages each pick's probability in the whole vocabulary, and brings masked tokens back",
+            usual_odds=False,
+        ),
     },
     quirks={"spares_newline": True},
     penalty_windows={-1: EVERYTHING},
@@ -155,7 +173,7 @@ VLLM = Engine(
     greedy_chain=_names("logit_bias penalties"),
     defaults={},
     missing_keys=NO_DYNATEMP | {"repeat_last_n", "ignore_eos"},
-    variants=TORCH_VARIANTS | {"top_k": "top_k:exactly_lowest_ids"},
+    variants=TORCH_VARIANTS | {"top_k": LOWEST_IDS_TOP_K},
     quirks={"counts_see_prompt": False, "bias_limit": 100},
     adjust=lambda given: {"temperature": 0.01} if 0 < given["temperature"] < 0.01 else {},
     refusals=(_outside("temperature", 0, 2, "vLLM rejects a temperature above 2.", 2.0), *_VLLM_REFUSALS),
@@ -172,7 +190,13 @@ VLLM_2023 = Engine(
     greedy_chain=("penalties",),
     defaults={},
     missing_keys=NO_DYNATEMP | {"repeat_penalty", "repeat_last_n"},
-    variants={"top_k": "top_k:exactly_lowest_ids", "top_p": "cumulative:top_p_past_the_mark"},
+    variants={
+        "top_k": LOWEST_IDS_TOP_K,
+        "top_p": Implementation(
+            lambda: stages.cumulative.top_p_past_the_mark,
+            "keeps each token whose betters add up to no more than p, lowest id first",
+        ),
+    },
     quirks={"counts_see_prompt": False},
     refusals=_VLLM_REFUSALS,
 )
@@ -205,10 +229,16 @@ KOBOLDCPP = Engine(
     extra_keys=frozenset({"rep_pen_slope"}),
     missing_keys=frozenset({"frequency_penalty"}),
     variants={
-        "top_n_sigma": "sigma:removing",
-        "temperature": "temperature:scale_or_keep_one",
-        "xtc": "xtc:SinkingXtc",
-        "adaptive_p": "adaptive:RawAdaptiveP",
+        "top_n_sigma": Implementation(
+            lambda: stages.sigma.removing, "removes the tokens that it cuts, so later stages do not count them"
+        ),
+        "temperature": Implementation(lambda: stages.temperature.scale_or_keep_one, "removes all tokens but one at 0"),
+        "xtc": Implementation(lambda: stages.xtc.SinkingXtc, "lowers the top choices without removing them"),
+        "adaptive_p": Implementation(
+            lambda: stages.adaptive.RawAdaptiveP,
+            "averages the model's own probability of each pick, and brings masked tokens back",
+            usual_odds=False,
+        ),
     },
     quirks={"bias_limit": 100},
     penalty_windows={0: 1, -1: 1},
@@ -242,13 +272,29 @@ TEXTGEN = Engine(
     | {"dynatemp_range": "dynatemp", "dynatemp_exponent": "dynatemp", "dynatemp_prescale": "dynatemp"},
     variants=TORCH_VARIANTS
     | {
-        "penalties": "penalties:Repetition",
-        "dry": "dry:SingleTokenDry",
-        "top_n_sigma": "sigma:counting_cut_as_zero",
-        "temperature": "temperature:before_dynamic",
-        "dynatemp": "temperature:dynamic_over_live",
-        "tfs_z": "cumulative:tail_free_padded",
-        "xtc": "xtc:SparingXtc",
+        "penalties": Implementation(lambda: stages.penalties.Repetition),
+        "dry": Implementation(
+            lambda: stages.dry.SingleTokenDry,
+            "takes only a breaker's last token as the breaker, and matches 50 tokens at most",
+            usual_odds=False,
+        ),
+        "top_n_sigma": Implementation(
+            lambda: stages.sigma.counting_cut_as_zero,
+            "takes the sample deviation, with each token already cut as a logit of 0",
+            usual_odds=False,
+        ),
+        "temperature": Implementation(
+            lambda: stages.temperature.before_dynamic, "is a separate step from dynamic temperature"
+        ),
+        "dynatemp": Implementation(lambda: stages.temperature.dynamic_over_live, "does not count masked tokens"),
+        "tfs_z": Implementation(
+            lambda: stages.cumulative.tail_free_padded, "keeps the token that passes the mark", usual_odds=False
+        ),
+        "xtc": Implementation(
+            lambda: stages.xtc.SparingXtc,
+            "does nothing when it would remove a newline or the end token",
+            usual_odds=False,
+        ),
     },
     penalty_windows={0: EVERYTHING},
     adjust=lambda given: _zero_target_is_off(given) | ({"mirostat": 0} if given["mirostat"] == 1 else {}),

@@ -10,18 +10,6 @@ from samplers.parameters import EVERYTHING, PARAMETERS, STAGES, Settings
 from samplers.preset import Preset
 
 WHOLE_CONTEXT = 32768  # For engines that have no way to say "everything".
-# Pairs that give the same survivors in either order. Min-p and temperature do once min-p is adjusted.
-_COMMUTING = {
-    frozenset(pair.split("+"))
-    for pair in ("top_k+min_p", "top_k+temperature", "min_p+temperature", "top_n_sigma+temperature")
-} | {frozenset(pair) for pair in combinations(("dry", "presence", "frequency", "no_repeat_ngram"), 2)}
-_DIFFERENT_VARIANTS = {
-    "adaptive_p": "feeds adaptive-p's average a different probability",
-    "dry": "finds DRY's breakers differently",
-    "xtc": "treats the tokens that XTC excludes differently",
-    "top_n_sigma": "measures top-n-sigma's deviation differently",
-    "tfs_z": "cuts tail-free sampling one token apart",
-}
 
 
 class Translation(NamedTuple):
@@ -141,14 +129,15 @@ def _losses(preset: Preset, moved: Preset, running: list[str], wanted: Settings)
                 lost.append(f"{target.name} {'would not apply' if key in target.keys else 'has no'} {key}.")
     common = [stage for stage in running if stage in now_running]
     for first, second in combinations(common, 2):
-        commutes = frozenset((first, second)) in _COMMUTING and not (
+        commutes = (STAGES[first].commutes(STAGES[second]) or {first, second} == {"min_p", "temperature"}) and not (
             wanted["dynatemp_range"] and "temperature" in (first, second)
         )
         if now_running.index(first) > now_running.index(second) and not commutes:
             lost.append(f"{target.name} runs {STAGES[second].label} before {STAGES[first].label}, not after it.")
-    for stage, difference in _DIFFERENT_VARIANTS.items():
-        if stage in common and source.variants.get(stage) != target.variants.get(stage):
-            lost.append(f"{target.name} {difference}.")
+    for stage in common:
+        old, new = source.implementation(stage), target.implementation(stage)
+        if old is not new and not (old.usual_odds and new.usual_odds):
+            lost.append(f"On {target.name}, {STAGES[stage].word} {new.manner}.")
     penalised = {"penalties", "presence", "frequency"}
     for stages, window, label in (
         (penalised, "penalty_window", "penalties look"),

@@ -8,7 +8,7 @@ import llama_cpp as lib
 import numpy as np
 
 from samplers.data import Floats, Ints
-from samplers.parameters import Settings
+from samplers.parameters import STAGES, Settings
 from samplers.stages.kernels import kernel
 
 
@@ -20,55 +20,41 @@ def _fill(records: Ints, logits: Floats) -> None:
         records[3 * i], records[3 * i + 1], records[3 * i + 2] = i, bits[i], 0
 
 
-def _stage(name: str, s: Settings, size: int, seed: int, vocab: Any) -> Any:
-    breakers = [text.encode() for text in s["dry_sequence_breakers"]] if vocab else []
-    biases = [lib.llama_logit_bias(token, bias) for token, bias in s["logit_bias"] if isinstance(token, int)]
-    makers: dict[str, Any] = {
-        "logit_bias": lambda: lib.llama_sampler_init_logit_bias(
-            size, len(biases), (lib.llama_logit_bias * len(biases))(*biases)
-        ),
-        "penalties": lambda: lib.llama_sampler_init_penalties(
-            size, s["repeat_last_n"], s["repeat_penalty"], s["frequency_penalty"], s["presence_penalty"]
-        ),
-        "dry": lambda: lib.llama_sampler_init_dry(
-            vocab,
-            s["dry_multiplier"],
-            s["dry_base"],
-            s["dry_allowed_length"],
-            s["dry_penalty_last_n"],
-            (ctypes.c_char_p * len(breakers))(*breakers),
-            len(breakers),
-        ),
-        "top_n_sigma": lambda: lib.llama_sampler_init_top_n_sigma(s["top_n_sigma"]),
-        "top_k": lambda: lib.llama_sampler_init_top_k(s["top_k"]),
-        "typ_p": lambda: lib.llama_sampler_init_typical(s["typical_p"], s["min_keep"]),
-        "top_p": lambda: lib.llama_sampler_init_top_p(s["top_p"], s["min_keep"]),
-        "min_p": lambda: lib.llama_sampler_init_min_p(s["min_p"], s["min_keep"]),
-        "xtc": lambda: lib.llama_sampler_init_xtc(s["xtc_probability"], s["xtc_threshold"], s["min_keep"], seed),
-        "temperature": lambda: lib.llama_sampler_init_temp_ext(
-            s["temperature"], 0 if s["mirostat"] else s["dynatemp_range"], s["dynatemp_exponent"]
-        ),
-        "adaptive_p": lambda: lib.llama_sampler_init_adaptive_p(s["adaptive_target"], s["adaptive_decay"], seed),
-        "mirostat": lambda: (
-            lib.llama_sampler_init_mirostat(size, seed, s["mirostat_tau"], s["mirostat_eta"], 100)
-            if s["mirostat"] == 1
-            else lib.llama_sampler_init_mirostat_v2(seed, s["mirostat_tau"], s["mirostat_eta"])
-        ),
-        "draw": lambda: lib.llama_sampler_init_dist(seed),
+def _c_arguments(settings: Settings, size: int, seed: int, vocab: Any) -> Settings:
+    """The settings, and what else a stage's `native` constructor may read."""
+    breakers = [text.encode() for text in settings["dry_sequence_breakers"]] if vocab else []
+    biases = [lib.llama_logit_bias(token, bias) for token, bias in settings["logit_bias"] if isinstance(token, int)]
+    return {
+        **settings,
+        "size": size,
+        "seed": seed,
+        "vocab": vocab,
+        "breakers": (ctypes.c_char_p * len(breakers))(*breakers),
+        "biases": (lib.llama_logit_bias * len(biases))(*biases),
     }
-    return makers[name]()
 
 
 class NativeSampler:
-    """The chain that llama-server builds from these settings. DRY has no breakers without a model's `vocab`."""
+    """The chain that llama-server builds from these settings. DRY has no breakers without a model's `vocab`.
+
+    A stage that has no native constructor is left out: `names` lists those that run.
+    """
 
     def __init__(
         self, settings: Settings, size: int, seed: int = 1, history: Iterable[int] = (), vocab: Any = None
     ) -> None:
         listed = [name for name in settings["samplers"] if name != "adaptive_p"]
-        last = "adaptive_p" if "adaptive_p" in settings["samplers"] else "draw"
-        self.names = ["logit_bias", *(["temperature", "mirostat"] if settings["mirostat"] else [*listed, last])]
-        self.stages = [_stage(name, settings, size, seed, vocab) for name in self.names]
+        listed += ["adaptive_p"] if "adaptive_p" in settings["samplers"] else []
+        arguments = _c_arguments(settings, size, seed, vocab)
+        self.names: list[str] = []
+        self.stages = []
+        for name in ("logit_bias", *(("temperature", "mirostat") if settings["mirostat"] else listed)):
+            if name in STAGES and (construct := STAGES[name].native):
+                self.names.append(name)
+                self.stages.append(construct(lib, arguments))
+        if self.names[-1] not in ("mirostat", "adaptive_p"):
+            self.names.append("draw")
+            self.stages.append(lib.llama_sampler_init_dist(seed))
         self.chain = lib.llama_sampler_chain_init(lib.llama_sampler_chain_default_params())
         for stage in self.stages:
             lib.llama_sampler_chain_add(self.chain, stage)
