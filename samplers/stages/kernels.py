@@ -14,8 +14,21 @@ from samplers.data import Floats, Ints
 from samplers.stages.instructions import BLOCK, block_above, fused_multiply_add, trailing_zeros
 
 F32 = np.float32
-kernel: Any = njit(cache=True, error_model="numpy")
-inlined: Any = njit(cache=True, error_model="numpy", inline="always")
+
+
+def _compiler(**options: Any) -> Any:
+    def compile_lazily(function: Any) -> Any:
+        try:
+            return njit(cache=True, error_model="numpy", **options)(function)
+        except RuntimeError:  # Numba found no folder that it may write to, so each process compiles afresh.
+            return njit(error_model="numpy", **options)(function)
+
+    return compile_lazily
+
+
+kernel = _compiler()
+inlined = _compiler(inline="always")
+reassociating = _compiler(fastmath={"reassoc", "contract", "nsz"})
 
 
 @kernel
@@ -129,7 +142,7 @@ def exp_total(logits: Floats, best: F32) -> F32:
     return total
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+@reassociating
 def vector_exp_sum(logits: Floats, best: F32, tail: F32) -> float:
     """The same sum in any order, cut at `tail` ≤ 80, with an exponential that vectorises (good to 1e-6)."""
     total = 0.0
@@ -205,7 +218,7 @@ def deviation(logits: Floats) -> float:
     return math.sqrt(squares / F32(count))
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+@reassociating
 def deviation_bounds(logits: Floats) -> tuple[float, float]:
     """Bounds on `deviation`, from sums in any order, which are many times quicker than its own."""
     total = squares = count = 0.0
