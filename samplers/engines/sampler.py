@@ -69,9 +69,11 @@ class Sampler:
         self._built: tuple[int, tuple[Link, ...]] = (0, ())
 
     def chain(self, row_size: int) -> tuple[Link, ...]:
-        if self._built[0] != row_size:
-            self._built = (row_size, build_chain(self.preset, self.vocabulary, max(row_size, len(self.vocabulary))))
-        return self._built[1]
+        built_for, chain = self._built
+        if built_for != row_size:
+            chain = build_chain(self.preset, self.vocabulary, max(row_size, len(self.vocabulary)))
+            self._built = (row_size, chain)
+        return chain
 
     def trace(self, logits: Any) -> Trace:
         """What every stage does to these logits, for each way the coins can fall. Changes no state."""

@@ -21,13 +21,14 @@ LOG_FLOAT_MAX = 88.7228391
 def _overlapping_breakers(vocabulary: Vocabulary, texts: tuple[str, ...], _size: int) -> Breakers:
     """Every token that holds a breaker, or ends in the start of one. A server's vocabulary grows: hence the size."""
     breakers: Breakers = {}
+    pieces = vocabulary.pieces.copy()  # Other threads add to it. A copy is atomic; `list(pieces.items())` is not.
     for breaker in list(dict.fromkeys(text.encode()[:MAX_BREAKER_BYTES] for text in texts if text))[:MAX_BREAKERS]:
         tails = {
             breaker[:cut]: vocabulary.tokenize(breaker[cut:].decode(errors="ignore"))[:MAX_TAIL_TOKENS]
             for cut in range(1, len(breaker))
         }
         starts = tuple(tails)
-        for token, piece in list(vocabulary.pieces.items()):
+        for token, piece in pieces.items():
             if breaker in piece:
                 breakers.setdefault(token, set()).add(())
             elif starts and piece.endswith(starts):
@@ -53,34 +54,40 @@ class Dry(Stage):
         if any(dry_sequence_breakers) and not vocabulary.has_texts and not self.idle:
             raise LabError("DRY needs token texts to find its breakers: give a vocabulary, or no breakers.")
         self.vocabulary, self.texts = vocabulary, dry_sequence_breakers
-        self.breakers: Breakers = {}
-        self.known_tokens = -1
+        self._found: tuple[int, Breakers] = (-1, {})  # With the vocabulary's size, as one value: threads share it.
         self.max_exponent = int(LOG_FLOAT_MAX / math.log(self.base)) if self.base > 1.000001 else 0
 
     def find_breakers(self, vocabulary: Vocabulary, texts: tuple[str, ...]) -> Breakers:
         return _overlapping_breakers(vocabulary, texts, len(vocabulary))
 
-    def _since_breaker(self, recent: np.ndarray) -> int:
-        for back in range(len(recent) if self.breakers else 0):
+    def _breakers(self) -> Breakers:
+        # The size is read first, so that a token added during the search brings on another.
+        size, (searched, breakers) = len(self.vocabulary), self._found
+        if size != searched:
+            breakers = self.find_breakers(self.vocabulary, self.texts)
+            self._found = (size, breakers)
+        return breakers
+
+    @staticmethod
+    def _since_breaker(recent: np.ndarray, breakers: Breakers) -> int:
+        for back in range(len(recent) if breakers else 0):
             start = len(recent) - back
-            if tails := self.breakers.get(recent.item(start - 1)):
+            if tails := breakers.get(recent.item(start - 1)):
                 finished = [len(tail) for tail in tails if tuple(recent[start : start + len(tail)].tolist()) == tail]
                 if finished:
                     return back - max(finished)
         return len(recent)
 
     def __call__(self, candidates: Candidates, state: State) -> Candidates:
-        if self.known_tokens != len(self.vocabulary):
-            self.breakers, self.known_tokens = self.find_breakers(self.vocabulary, self.texts), len(self.vocabulary)
-        recent = state.recent(self.window)
-        limit = min(self._since_breaker(recent), self.longest_match)
+        breakers, recent = self._breakers(), state.recent(self.window)
+        limit = min(self._since_breaker(recent, breakers), self.longest_match)
         if len(recent) <= self.allowed or limit < self.allowed:
             return candidates
         lengths = np.minimum(kernels.suffix_matches(recent), limit)
         repeats = np.flatnonzero(lengths[1:] >= self.allowed) + 1
         longest: dict[int, int] = {}
         for token, length in zip(recent[repeats].tolist(), lengths[repeats].tolist(), strict=True):
-            if () not in self.breakers.get(token, ()):
+            if () not in breakers.get(token, ()):
                 longest[token] = max(length, longest.get(token, 0))
         if not longest:
             return candidates.with_logits(candidates.logits)

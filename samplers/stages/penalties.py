@@ -25,7 +25,7 @@ class Penalties(Stage):
         self.repeat, self.presence, self.frequency = F32(repeat_penalty), F32(presence_penalty), F32(frequency_penalty)
         self.older_repeat = F32(1 + (repeat_penalty - 1) * rep_pen_slope) if repeat_penalty > 1 else self.repeat
         self.repetition_sees_prompt, self.counts_see_prompt = repetition_sees_prompt, counts_see_prompt
-        self.spared = vocabulary.newline if spares_newline and vocabulary is not None else None
+        self.sparing = vocabulary if spares_newline else None
 
     def __call__(self, candidates: Candidates, state: State) -> Candidates:
         logits = candidates.logits.copy()
@@ -45,7 +45,8 @@ class Penalties(Stage):
 
     def _locate(self, candidates: Candidates, tokens: np.ndarray) -> np.ndarray:
         at = candidates.locate(tokens)
-        return at if self.spared is None else np.where(tokens == self.spared, -1, at)
+        newline = None if self.sparing is None else self.sparing.newline  # A server's may be learnt at any time.
+        return at if newline is None else np.where(tokens == newline, -1, at)
 
 
 # textgen lets each of the three be placed on its own.

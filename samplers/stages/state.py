@@ -33,7 +33,8 @@ class State:
 
     def __init__(self, seed: int, history: Iterable[int], seeded_alike: bool) -> None:
         """llama.cpp seeds XTC's generator as it seeds the draw's, so a later coin reuses an earlier draw's number."""
-        self.streams = {"draw": _stream(seed), "coin": _stream(seed if seeded_alike else seed ^ 0x9E3779B9)}
+        draws = _stream(seed)  # Asked for once: threads that miss the cache together each get their own.
+        self.streams = {"draw": draws, "coin": draws if seeded_alike else _stream(seed ^ 0x9E3779B9)}
         self.history = array("i", history)
         self.prompt_length = len(self.history)
         self.used = {"draw": 0, "coin": 0}

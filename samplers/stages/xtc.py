@@ -34,7 +34,8 @@ class SparingXtc(Xtc):
 
     def __init__(self, xtc_probability: float, xtc_threshold: float, vocabulary: Vocabulary) -> None:
         super().__init__(xtc_probability, xtc_threshold, 0)
-        self.spared = {vocabulary.newline, *vocabulary.end_tokens}
+        self.vocabulary = vocabulary
 
     def exclude(self, ranked: Candidates, count: int) -> Candidates:
-        return super().exclude(ranked, count) if self.spared.isdisjoint(ranked.ids[:count].tolist()) else ranked
+        spared = {self.vocabulary.newline, *self.vocabulary.end_tokens}  # A server's may be learnt at any time.
+        return super().exclude(ranked, count) if spared.isdisjoint(ranked.ids[:count].tolist()) else ranked
