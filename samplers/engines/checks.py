@@ -5,9 +5,9 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from samplers.engines.editing import with_stage
+from samplers.engines.effect import active_stages, can_reorder, up_to_last_reordering
 from samplers.engines.profile import PLUGIN_STAGES, WINDOWS
 from samplers.engines.profiles import engine_of
-from samplers.engines.translation import active_stages
 from samplers.parameters import PARAMETERS, STAGES, Settings
 from samplers.preset import Preset
 
@@ -79,6 +79,9 @@ class _Review:
                 yield Finding(
                     key, message, f"Add {stage} to the chain", {"samplers": with_stage(engine, listed, stage)}
                 )
+            elif stage == "dynatemp" and "temperature" in self.plan:
+                picker = STAGES[self.plan[-1]].label
+                yield _turn_off(key, f"{key} only turns the plain temperature off: {picker} picks before it can act.")
             else:
                 yield _turn_off(key, f"{key} does nothing: {STAGES[self.plan[-1]].label} has picked the token by then.")
 
@@ -87,7 +90,7 @@ class _Review:
             stages = [name for name in self.plan if STAGES[name].window == key]
             if key in self.engine.keys and self.given[key] <= 0 and stages:
                 size = self.settings[size_key]
-                if size <= 1 and not (self.given[key] < 0 and any(r.key == key for r in self.engine.refusals)):
+                if size <= 1:
                     effect = (
                         "means only the last token"
                         if size
@@ -115,7 +118,8 @@ class _Review:
     def after_a_sure_winner(self) -> Iterator[Finding]:
         settings, floor = self.settings, self.settings["min_keep"] <= 1
         sure = {
-            "top_k": settings["top_k"] == 1,
+            # Only ik_llama.cpp's top-k heeds min_keep.
+            "top_k": settings["top_k"] == 1 and (floor or self.engine.name != "ik_llama.cpp"),
             "min_p": settings["min_p"] == 1 and floor,
             "top_p": settings["top_p"] == 0 and floor,
             "temperature": settings["temperature"] == 0 and not settings["dynatemp_range"],
@@ -132,17 +136,17 @@ class _Review:
             if settings["do_sample"]
             else "do_sample off"
         )
-        reordering = [
-            name for name in self.plan[:at] if STAGES[name].reorders and name != "logit_bias" and name in self.running
-        ]
-        for name in reordering:
+        deciding = up_to_last_reordering([name for name in self.plan[:at] if name in self.running], settings)
+        # A bias is meant to change the winner.
+        for name in dict.fromkeys(name for name in deciding if can_reorder(name, settings) and name != "logit_bias"):
             for key in self.switches_of(name):
                 yield _turn_off(
                     key, f"With {cause} this is not plain greedy decoding: {key} acts first, and can change the winner."
                 )
-        # A cut before XTC or typical-p still decides what they see.
-        before = [] if {"xtc", "typ_p"} & set(reordering) else [name for name in self.plan[:at] if STAGES[name].cuts]
-        for name in (*before, *self.plan[at + 1 :]):
+        # Mirostat still acts where it takes the place of other stages.
+        acting = {*deciding, *(["mirostat"] if self.engine.mirostat_chain else [])}
+        moot = [*(name for name in self.plan[:at] if STAGES[name].cuts), *self.plan[at + 1 :]]
+        for name in dict.fromkeys(name for name in moot if name not in acting):
             for key in self.switches_of(name) if not sure.get(name) else ():
                 yield _turn_off(key, f"{key} does nothing: {cause} leaves only one token.")
 
@@ -206,10 +210,7 @@ class _Review:
 
 def check(preset: Preset) -> list[Finding]:
     review = _Review(preset)
-    refused = [
-        Finding(r.key, r.message, "Set " + ", ".join(f"{k} to {str(v).lower()}" for k, v in r.fix.items()), r.fix)
-        for r in review.engine.refused(preset)
-    ]
+    refused = [Finding(r.key, r.message, f"Set {r.fix_in_words}", r.fix) for r in review.engine.refused(preset)]
     return [
         *refused,
         *review.missing(),

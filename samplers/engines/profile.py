@@ -13,6 +13,9 @@ from samplers.preset import Preset
 # Keys that belong to one engine or two, although their stage is common.
 RARE_KEYS = {"adaptive_tail", "adaptive_updt_w_cur", "rep_pen_slope", "dynatemp_prescale", "min_keep", "do_sample"}
 PLUGIN_STAGES = tuple(plugin.name for plugin in installed_plugins())
+# The three penalties, under the names of their stages on an engine that runs them apart.
+PENALTY_SWITCHES = {"penalties": "repeat_penalty", "presence": "presence_penalty", "frequency": "frequency_penalty"}
+LONG_WINDOW = 32768  # Stands for the whole context on engines that have no way to say it.
 # Each window's parameter, and the setting that holds its size in tokens once 0 and −1 are resolved.
 WINDOWS = {"repeat_last_n": "penalty_window", "dry_penalty_last_n": "dry_window"}
 # Arguments of the stages that an engine fixes, and no preset can set.
@@ -29,9 +32,15 @@ class Refusal(NamedTuple):
     """A value that the engine answers with an error."""
 
     key: str
-    applies: Callable[[Settings], bool]
     message: str
-    fix: Settings
+    fix: Settings  # The nearest settings that it accepts.
+
+    @property
+    def fix_in_words(self) -> str:
+        return ", ".join(f"{key} to {str(value).lower().removesuffix('.0')}" for key, value in self.fix.items())
+
+
+Limit = Callable[[Settings], Refusal | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +66,9 @@ class Engine:
     quirks: Settings = field(default_factory=dict)  # Where it departs from USUAL_QUIRKS.
     penalty_windows: Mapping[int, int] = field(default_factory=dict)  # What 0 and −1 stand for.
     dry_windows: Mapping[int, int] = field(default_factory=dict)
+    safe_negative_window: bool = True  # False where −1 means the whole context only in some versions.
     adjust: Callable[[Settings], Settings] = lambda _: {}  # Values that the engine replaces without a word.
-    refusals: tuple[Refusal, ...] = ()
+    limits: tuple[Limit, ...] = ()
     notes: str = ""
 
     @cached_property
@@ -149,4 +159,4 @@ class Engine:
 
     def refused(self, preset: Preset) -> list[Refusal]:
         given = self.given(preset)
-        return [refusal for refusal in self.refusals if refusal.applies(given)]
+        return [refusal for limit in self.limits if (refusal := limit(given))]

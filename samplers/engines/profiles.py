@@ -3,7 +3,7 @@
 from typing import Any
 
 from samplers import stages
-from samplers.engines.profile import Engine, Refusal
+from samplers.engines.profile import LONG_WINDOW, Engine, Limit, Refusal
 from samplers.parameters import EVERYTHING, Implementation, Settings
 from samplers.preset import Preset
 
@@ -33,12 +33,27 @@ def _groups(text: str) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(group.split("+")) for group in text.split())
 
 
-def _outside(key: str, low: float, high: float, message: str, fix: Any) -> Refusal:
-    return Refusal(key, lambda given: not low <= given[key] <= high, message, {key: fix})
+def _within(key: str, low: float, high: float, message: str) -> Limit:
+    def limit(given: Settings) -> Refusal | None:
+        nearest = min(max(given[key], low), high)
+        return None if nearest == given[key] else Refusal(key, message, {key: nearest})
+
+    return limit
 
 
-def _no_negative(key: str, engine: str, fix: int, advice: str) -> Refusal:
-    return _outside(key, 0, EVERYTHING, f"{engine} rejects {key} −1; {advice}.", fix)
+def _rejects(key: str, value: float, message: str, fix: float) -> Limit:
+    return lambda given: Refusal(key, message, {key: fix}) if given[key] == value else None
+
+
+def _no_negative(key: str, engine: str, fix: int, advice: str) -> Limit:
+    return _rejects(key, -1, f"{engine} rejects {key} −1; {advice}.", fix)
+
+
+def _no_sampling_at_zero(given: Settings) -> Refusal | None:
+    if given["temperature"] != 0 or not given["do_sample"]:
+        return None
+    message = "transformers rejects temperature 0 while sampling; turn do_sample off instead."
+    return Refusal("temperature", message, {"temperature": 1.0, "do_sample": False})
 
 
 def _llama_adjustments(given: Settings) -> Settings:
@@ -73,10 +88,16 @@ LLAMA_CPP = Engine(
     defaults=LLAMA_DEFAULTS,
     extra_keys=frozenset({"min_keep"}),
     quirks={"obeys_suppress_list": True},
+    # What −1 meant until it was rejected, and still means to those who write it.
+    penalty_windows={-1: EVERYTHING},
+    dry_windows={-1: EVERYTHING},
+    safe_negative_window=False,
     adjust=_llama_adjustments,
-    refusals=(
-        _no_negative("repeat_last_n", "Current llama.cpp", 4096, "give a number of tokens, such as the context size"),
-        _no_negative("dry_penalty_last_n", "Current llama.cpp", 4096, "give a number of tokens instead"),
+    limits=(
+        _no_negative(
+            "repeat_last_n", "Current llama.cpp", LONG_WINDOW, "give a number of tokens, such as the context size"
+        ),
+        _no_negative("dry_penalty_last_n", "Current llama.cpp", LONG_WINDOW, "give a number of tokens instead"),
     ),
     notes="A request outranks the command line, which outranks the GGUF's own metadata and then these defaults.",
 )
@@ -146,22 +167,17 @@ TRANSFORMERS = Engine(
     extra_keys=frozenset({"do_sample"}),
     missing_keys=NO_DYNATEMP | {"presence_penalty", "frequency_penalty", "repeat_last_n", "ignore_eos"},
     variants=TORCH_VARIANTS,
-    refusals=(
+    limits=(
         _no_negative("top_k", "transformers", 0, "0 turns it off"),
-        Refusal(
-            "temperature",
-            lambda given: given["temperature"] == 0 and given["do_sample"],
-            "transformers rejects temperature 0 while sampling; turn do_sample off instead.",
-            {"temperature": 1.0, "do_sample": False},
-        ),
+        _no_sampling_at_zero,
     ),
     notes="A generation_config.json without do_sample is greedy.",
 )
 
-_VLLM_REFUSALS = (
-    _outside("top_p", 1e-30, 1, "vLLM rejects top_p 0.", 0.01),
-    _outside("presence_penalty", -2, 2, "vLLM rejects a presence_penalty outside ±2.", 2.0),
-    _outside("frequency_penalty", -2, 2, "vLLM rejects a frequency_penalty outside ±2.", 2.0),
+_VLLM_LIMITS = (
+    _rejects("top_p", 0, "vLLM rejects top_p 0.", 0.01),
+    _within("presence_penalty", -2.0, 2.0, "vLLM rejects a presence_penalty outside ±2."),
+    _within("frequency_penalty", -2.0, 2.0, "vLLM rejects a frequency_penalty outside ±2."),
 )
 VLLM = Engine(
     name="vllm",
@@ -176,7 +192,7 @@ VLLM = Engine(
     variants=TORCH_VARIANTS | {"top_k": LOWEST_IDS_TOP_K},
     quirks={"counts_see_prompt": False, "bias_limit": 100},
     adjust=lambda given: {"temperature": 0.01} if 0 < given["temperature"] < 0.01 else {},
-    refusals=(_outside("temperature", 0, 2, "vLLM rejects a temperature above 2.", 2.0), *_VLLM_REFUSALS),
+    limits=(_within("temperature", 0.0, 2.0, "vLLM rejects a temperature above 2."), *_VLLM_LIMITS),
     notes="For omitted keys, the server prefers the model's generation_config.json.",
 )
 
@@ -198,7 +214,7 @@ VLLM_2023 = Engine(
         ),
     },
     quirks={"counts_see_prompt": False},
-    refusals=_VLLM_REFUSALS,
+    limits=_VLLM_LIMITS,
 )
 
 OLLAMA = Engine(
@@ -211,6 +227,7 @@ OLLAMA = Engine(
     defaults={"temperature": 0.8, "top_k": 40, "top_p": 0.9},
     missing_keys=NO_DYNATEMP,
     penalty_windows={-1: EVERYTHING},
+    safe_negative_window=False,
     notes="It runs llama-server. Its /v1 API sets an omitted temperature and top_p to 1, over the Modelfile.",
 )
 
@@ -296,9 +313,10 @@ TEXTGEN = Engine(
             usual_odds=False,
         ),
     },
-    penalty_windows={0: EVERYTHING},
+    penalty_windows={0: EVERYTHING, -1: EVERYTHING},
+    safe_negative_window=False,
     adjust=lambda given: _zero_target_is_off(given) | ({"mirostat": 0} if given["mirostat"] == 1 else {}),
-    refusals=(
+    limits=(
         _no_negative("top_k", "textgen", 0, "0 turns it off"),
         _no_negative("repeat_last_n", "textgen", 0, "0 means the whole context"),
     ),

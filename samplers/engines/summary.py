@@ -1,23 +1,39 @@
 """A preset in a line of words."""
 
+from samplers.engines.effect import active_stages, greedy_stage
 from samplers.engines.profiles import engine_of
-from samplers.engines.translation import active_stages
 from samplers.parameters import PARAMETERS, STAGES
 from samplers.preset import Preset
 
 
+def _acting(preset: Preset) -> list[str]:
+    """The active stages, with those that have no parameter to turn them on."""
+    engine, running = engine_of(preset), active_stages(preset)
+    return [stage for stage in engine.plan(engine.settings(preset)) if stage in running or not engine.switches[stage]]
+
+
 def summary_of(preset: Preset) -> str:
     """The settings that act, in the order in which they do."""
-    engine = engine_of(preset)
+    engine, greedy = engine_of(preset), greedy_stage(preset)
     settings = engine.settings(preset)
-    keys = [key for stage in active_stages(preset) for key in engine.keys if engine.stage_of(key) == stage]
-    shown = [key for key in keys if settings[key] != PARAMETERS[key].neutral or key == "adaptive_decay"]
-    return (
-        ", ".join(f"{key} {settings[key]:g}" if isinstance(settings[key], float | int) else key for key in shown)
-        or "no sampler"
-    )
+    parts = []
+    for stage in _acting(preset):
+        if stage == greedy:
+            parts.append(f"{'temperature 0' if settings['do_sample'] else 'do_sample off'} (greedy)")
+        elif not engine.switches[stage]:
+            parts.append(STAGES[stage].word)
+        else:
+            parts += [
+                f"{key} {settings[key]:g}" if type(settings[key]) in (float, int) else key
+                for key in engine.keys
+                if engine.stage_of(key) == stage
+                and (settings[key] != PARAMETERS[key].neutral or key == "adaptive_decay")
+            ]
+    return ", ".join(parts) or "no sampler"
 
 
 def chain_of(preset: Preset) -> str:
     """The stages that act, in order."""
-    return " → ".join(STAGES[stage].label for stage in active_stages(preset)) or "no sampler at all"
+    greedy = greedy_stage(preset)
+    labels = (STAGES["greedy" if stage == greedy else stage].label for stage in _acting(preset))
+    return " → ".join(labels) or "no sampler at all"

@@ -238,6 +238,7 @@ BUILT_IN_STAGES = (
     ),
     StageKind(
         "smoothing", "Smoothing", Implementation(lambda: stages.temperature.smooth),
+        reorders=True,
         parameters=(
             Parameter("smoothing_factor", "Smoothing", 0.0,
                       "Evens out the top tokens and sinks the tail. 0 is off.", (0, 2, 0.01), on=_positive),

@@ -24,7 +24,7 @@ ALL_ON = ENGINE.settings(only()) | {
     **{"top_n_sigma": 1.0, "xtc_probability": 1.0, "repeat_penalty": 1.5, "presence_penalty": 2.0, "top_a": 0.5},
     **{"frequency_penalty": 1.0, "no_repeat_ngram_size": 3, "dry_multiplier": 3.0, "dry_sequence_breakers": ()},
     **{"mirostat": 2, "tfs_z": 0.8, "top_h": 0.5, "epsilon_cutoff": 0.01, "eta_cutoff": 0.01},
-    **{"smoothing_factor": 0.3, "logit_bias": ((0, -5.0),)},
+    **{"smoothing_factor": 0.3, "smoothing_curve": 5.0, "logit_bias": ((0, -5.0),)},
 }
 ROWS = [np.sort(np.random.default_rng(seed).normal(0, 2.5, 4000).astype(np.float32))[::-1].copy() for seed in range(8)]
 HISTORY = [7, 8, 0, 7, 8]  # Token 0, the likeliest, would extend a repeat.
