@@ -78,11 +78,9 @@ def test_presets():
     def work(data):
         imported = read_preset(data)
         imported.findings()
-        export(
-            imported.preset,
-            imported.reading.format.name if imported.reading.format.filename else "sampler-lab",
-            imported,
-        )
+        name = imported.reading.format.name if imported.reading.format.filename else "sampler-lab"
+        export(imported.preset, name)
+        export(imported.preset.updated(temperature=1.1, top_k=7, logit_bias=[[5, False]]), name)
 
     biased = ADAPTIVE.updated(logit_bias=[[1, 2.0], [3, False]], dynatemp_range=0.3)
     for data in damaged([*(text for _, text in FILES.values()), *(export(biased, name).text for name in EXPORTS)]):

@@ -7,7 +7,7 @@ import click
 from samplers.cli.options import engine_option, json_option
 from samplers.cli.output import progress_bar, say, say_json
 from samplers.engines.checks import hidden_defaults
-from samplers.formats import EXPORTS, MAX_BYTES, Imported, export, import_file, read_preset
+from samplers.formats import EXPORTS, MAX_BYTES, Imported, export, import_file, read_preset, reading_of
 from samplers.parameters import ENGINE_NAMES
 
 part_option = click.option("--part", default="", metavar="NAME", help="Which preset, in a file that holds several.")
@@ -69,10 +69,12 @@ def convert(
 ) -> None:
     """Print FILE in another format, keeping its behaviour where mathematics can. Losses go to stderr."""
     imported = _read(file, engine, part)
-    exported = export(imported.preset, format_name, imported, target)
-    click.echo(exported.text, nl=False)
+    exported = export(imported.preset, format_name, target)
+    click.echo(exported.text.encode(), nl=False)  # As bytes, so that Windows leaves the line endings alone.
     notes = [f"Note: {finding.message}" for finding in imported.findings()]
-    left = [key for key in imported.reading.other_keys if key.lstrip("-") not in exported.text]
+    written = reading_of(exported.preset)
+    accounted_for = {*imported.reading.unmodelled, *(written.other_keys if written else ())}
+    left = [key for key in imported.reading.other_keys if key not in accounted_for]
     notes += [f"Not sampler settings, so left out: {', '.join(left)}."] if left else []
     notes += [f"Changed: {change}" for change in exported.changed] + [f"Lost: {loss}" for loss in exported.lost]
     if measure:

@@ -1,6 +1,5 @@
 """What a preset format is, and the key-renaming that most of them amount to."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,8 +9,10 @@ from typing import Any, ClassVar
 from samplers.engines import engine_of
 from samplers.engines.checks import Finding
 from samplers.errors import LabError
+from samplers.formats.text_edits import as_json
 from samplers.parameters import PARAMETERS
 from samplers.preset import Preset, checked, plain
+from samplers.text_files import parse_json
 
 Document = dict[str, Any]
 # Other tools' names for a setting, to tell people what this one calls it.
@@ -24,9 +25,18 @@ SYNONYMS = {
 UNMODELLED = {
     **{"encoder_repetition_penalty": 1, "encoder_rep_pen": 1, "guidance_scale": 1, "num_beams": 1, "skew": 0},
     **{"penalty_alpha": 0, "rep_pen_decay": 0, "penalize_nl": False, "use_beam_search": False, "best_of": 1},
-    **dict.fromkeys(("grammar", "grammar_string", "json_schema", "bad_words", "bad_words_ids", "banned_strings")),
-    "llm.prediction.llama.logitBias": None,
+    **dict.fromkeys(("grammar", "grammar_string", "grammar_file", "json_schema", "json_schema_file", "j", "jf")),
+    **dict.fromkeys(("response_format", "format", "structured_outputs", "allowed_token_ids", "force_words_ids")),
+    **dict.fromkeys(("guided_json", "guided_regex", "guided_choice", "guided_grammar", "begin_suppress_tokens")),
+    **dict.fromkeys(("bad_words", "bad_words_ids", "banned_strings", "banned_tokens", "global_banned_tokens")),
+    **dict.fromkeys(("custom_token_bans", "llm.prediction.llama.logitBias", "llm.prediction.structured")),
 }
+
+
+def _is_off(value: Any, off: Any) -> bool:
+    if isinstance(value, dict) and (value.get("checked") is False or value.get("type") in ("text", "none")):
+        return True
+    return value in (off, None, "", [], {})
 
 
 def _first_spellings(names: Mapping[str, str]) -> dict[str, str]:
@@ -40,12 +50,14 @@ class Reading:
 
     format: "Format"
     document: Any = None
+    text: str = ""  # The whole file, with a placeholder for each secret.
     engine: str = ""
     name: str = ""
     values: dict[str, Any] = field(default_factory=dict)
     spelling: dict[str, str] = field(default_factory=dict)  # The file's name for each setting.
     other_keys: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    unmodelled: list[str] = field(default_factory=list)  # What else in it changes the choice of token.
     parts: list[str] = field(default_factory=list)  # The presets in a file that holds several.
     part: str = ""
 
@@ -60,10 +72,10 @@ class Reading:
     def note_other(self, key: str, value: Any, names: Mapping[str, str], expected: bool = False) -> None:
         """Record a key that is no setting here, with a finding unless it is harmless."""
         self.other_keys.append(key)
-        if key in UNMODELLED:
-            if value not in (UNMODELLED[key], None, "", [], {}):
-                self.findings.append(
-                    Finding(key, f"{key} changes which token is picked, and Sampler Lab does not model it.")
+        if (name := key.lstrip("-").replace("-", "_")) in UNMODELLED:
+            if not _is_off(value, UNMODELLED[name]):
+                self.note_unmodelled(
+                    key, key, f"{key} changes which token is picked, and Sampler Lab does not model it."
                 )
             return
         if expected:
@@ -88,6 +100,10 @@ class Reading:
             Finding(key, f"{key} is ignored. Did you mean {spelt[meant]}?", f"Use it as {spelt[meant]}", fix)
         )
 
+    def note_unmodelled(self, key: str, thing: str, message: str) -> None:
+        self.unmodelled.append(thing)
+        self.findings.append(Finding(key, message))
+
     def choose_part(self, names: Iterable[str], wanted: str) -> str:
         self.parts = list(names)
         if wanted and wanted not in self.parts:
@@ -108,14 +124,24 @@ class Format:
     label: ClassVar[str]
     filename: ClassVar[str] = ""  # Empty for a format that is only read.
     holds_order: ClassVar[bool] = True
+    keeps_other_fields: ClassVar[bool] = True  # Whether a preset is written back into the file that it came from.
+    shared_by_engines: ClassVar[bool] = False  # Whether a setting that one engine ignores is there for another.
     engines: ClassVar[tuple[str, ...]]  # Those that can be given this file. The first is assumed.
 
     def read(self, reading: Reading) -> None:
         """Fill `reading` from its document. Its engine is set beforehand only if the user named one."""
         raise NotImplementedError
 
-    def write(self, preset: Preset, original: Reading | None) -> str:
-        """The file for a preset of one of `engines`, keeping the other fields of `original`."""
+    def settings(self, preset: Preset) -> Document:
+        """The fields for a preset of one of `engines`: always the same ones, with None for any to leave out."""
+        raise NotImplementedError
+
+    def write(self, preset: Preset) -> str:
+        """A new file."""
+        raise NotImplementedError
+
+    def edit(self, reading: Reading, changes: Document) -> str:
+        """The file that was read, with these fields of `settings` set, and all else as it was."""
         raise NotImplementedError
 
 
@@ -126,6 +152,16 @@ def same_names(text: str) -> dict[str, str]:
 def all_values(preset: Preset) -> dict[str, Any]:
     """Every setting written out, so that no default of the reader's can creep in."""
     return {key: plain(key, value) for key, value in engine_of(preset).given(preset).items()}
+
+
+def with_changes(document: Document, changes: Document) -> Document:
+    """None as a change removes the field."""
+    return {key: value for key, value in (document | changes).items() if value is not None or key not in changes}
+
+
+def settings_in(file: Document) -> Document:
+    """SillyTavern's master export holds its settings beside its templates."""
+    return file["preset"] if isinstance(file.get("preset"), dict) else file
 
 
 def bias_by_id(preset: Preset, ban: float) -> dict[str, float]:
@@ -162,16 +198,16 @@ class KeyedFormat(Format):
 
     def settings(self, preset: Preset) -> Document:
         values, spelt = all_values(preset), _first_spellings(self.names)
+        # A setting that this engine lacks keeps its value, for the engines that have it.
+        values |= {key: plain(key, value) for key, value in preset.values.items() if key != "samplers"}
         return {spelt[ours]: values[ours] for ours in self.names.values()}
 
-    def merged(self, preset: Preset, original: Document | None) -> Document:
-        settings = self.settings(preset)
-        kept = {key: value for key, value in (original or {}).items() if key in settings or key not in self.names}
-        return kept | settings
+    def write(self, preset: Preset) -> str:
+        return as_json(with_changes({}, self.settings(preset)))
 
-    def write(self, preset: Preset, original: Reading | None) -> str:
-        return as_json(self.merged(preset, original.document if original else None))
+    def edit(self, reading: Reading, changes: Document) -> str:
+        file, edited = parse_json(reading.text), self.edited(reading.document, changes)
+        return as_json(edited if settings_in(file) is file else file | {"preset": edited}, like=reading.text)
 
-
-def as_json(document: Document) -> str:
-    return json.dumps(document, indent=2, default=str) + "\n"
+    def edited(self, document: Document, changes: Document) -> Document:
+        return with_changes(document, changes)

@@ -4,6 +4,7 @@ import base64
 import json
 
 from samplers.errors import LabError, blaming
+from samplers.formats.names import without_folders
 from samplers.preset import Preset
 from samplers.text_files import parse_json
 
@@ -11,7 +12,8 @@ MAX_LENGTH = 30_000
 
 
 def link_query(preset: Preset) -> str:
-    packed = base64.urlsafe_b64encode(json.dumps(preset.to_dict(), separators=(",", ":")).encode()).decode().rstrip("=")
+    settings = preset.named(without_folders(preset.name)).to_dict()
+    packed = base64.urlsafe_b64encode(json.dumps(settings, separators=(",", ":")).encode()).decode().rstrip("=")
     if len(packed) > MAX_LENGTH:
         raise LabError("This preset is too large for a link. Send the file instead.")
     return f"preset={packed}"

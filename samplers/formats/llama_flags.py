@@ -1,15 +1,17 @@
 """llama.cpp command lines. They are split into words, and never run."""
 
 import re
-import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 from samplers.engines import engine_of
-from samplers.errors import LabError, blaming
-from samplers.formats.base import SYNONYMS, Format, Reading, all_values
+from samplers.errors import LabError
+from samplers.formats.base import SYNONYMS, Document, Format, Reading, all_values
 from samplers.formats.llama_server import sampler_names
+from samplers.formats.names import last_component
+from samplers.formats.shell_words import Word, is_for_windows, quoted, words_of
+from samplers.formats.text_edits import Edit, with_edits
 from samplers.parameters import PARAMETERS
 from samplers.preset import Preset
 
@@ -23,10 +25,21 @@ KEY_OF = {flag: key for key, flag in FLAG_OF.items()} | {
     **{"temperature": "temperature", "typical-p": "typical_p", "top-nsigma": "top_n_sigma", "l": "logit_bias"},
     **{"samplers": "samplers", "sampler-seq": "samplers", "sampling-seq": "samplers"},
 }
-MAX_COMMAND = 100_000
+_REPEATABLE = ("dry_sequence_breakers", "logit_bias")
 SWITCHES = ("ignore_eos", "adaptive_updt_w_cur")
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
-Options = list[tuple[str, str | None]]
+_UNESCAPED = {escape: character for character, escape in _ESCAPES.items()} | {'\\"': '"', "\\'": "'"}
+_PROGRAM = r"llama-(server|cli|completion)\b"
+
+
+class _Flag(NamedTuple):
+    spelt: str  # With its dashes.
+    value: str | None
+    words: list[Word]  # Its own, and its value's if that is a sampler's and a word apart.
+
+
+def key_of(flag: str) -> str | None:
+    return KEY_OF.get(flag.lstrip("-").replace("_", "-"))
 
 
 def number(text: str) -> Any:
@@ -37,13 +50,19 @@ def number(text: str) -> Any:
         return text
 
 
-def read_options(reading: Reading, options: Iterable[tuple[str, str | None]], dashes: str) -> None:
+def _unescaped(found: re.Match[str]) -> str:
+    if found["hex"]:
+        return bytes.fromhex(found[0].replace("\\x", "")).decode(errors="replace")
+    return _UNESCAPED.get(found[0], found[0])
+
+
+def read_options(reading: Reading, options: Iterable[tuple[str, str | None]]) -> None:
     breakers: list[str] = []
     biases: list[tuple[int, float]] = []
-    for flag, text in options:
-        key, spelt = KEY_OF.get(flag.replace("_", "-")), dashes + flag
+    for spelt, text in options:
+        key, flag = key_of(spelt), spelt.lstrip("-")
         if key is None:
-            names = {dashes + name: ours for name, ours in KEY_OF.items()}
+            names = {("--" if flag != spelt else "") + name: ours for name, ours in KEY_OF.items()}
             # llama.cpp has hundreds of other flags, so only a near miss of a sampler's is a finding.
             near_miss = (
                 len(reading.findings) < 50 and len(flag) > 3 and get_close_matches(flag[:40].lower(), KEY_OF, 1, 0.8)
@@ -56,8 +75,7 @@ def read_options(reading: Reading, options: Iterable[tuple[str, str | None]], da
         elif text is None:
             raise LabError(f"{spelt} needs a value.")
         elif key == "dry_sequence_breakers":
-            unescaped = {escape: character for character, escape in _ESCAPES.items()} | {'\\"': '"', "\\'": "'"}
-            breaker = re.sub(r"\\.", lambda found: unescaped.get(found[0], found[0]), text)  # noqa: B023
+            breaker = re.sub(r"(?P<hex>\\x[0-9a-fA-F]{2})+|\\.", _unescaped, text)
             added = list(breaker) if reading.engine == "ik_llama.cpp" else [breaker]
             if text == "none":
                 breakers.clear()
@@ -76,78 +94,128 @@ def read_options(reading: Reading, options: Iterable[tuple[str, str | None]], da
             reading.put(key, repeated, reading.spelling[key])
 
 
-def options_for(preset: Preset) -> Options:
-    values, options = all_values(preset), Options()
-    for key in (key for key in FLAG_OF if key in engine_of(preset).keys):
-        flag, value = FLAG_OF[key], values[key]
+def flag_values(preset: Preset) -> dict[str, list[str | None]]:
+    """For each setting, a value for each time that its flag is given. A switch's is None."""
+    values = all_values(preset)
+    flags: dict[str, list[str | None]] = {key: [] for key in FLAG_OF}
+    for key in FLAG_OF.keys() & engine_of(preset).keys:
+        value = values[key]
         if key in SWITCHES:
-            options += [(flag, None)] if value else []
+            flags[key] = [None] if value else []
         elif key == "logit_bias":
-            options += [
-                (flag, f"{token}{'-inf' if bias is False else f'{bias:+}'}")
-                for token, bias in value
-                if isinstance(token, int)
+            flags[key] = [
+                f"{token}{'-inf' if bias is False else f'{bias:+}'}" for token, bias in value if isinstance(token, int)
             ]
         elif key == "dry_sequence_breakers":
             if tuple(value) != PARAMETERS[key].neutral:  # Nothing can change the default, so it cannot creep.
                 escaped = ["".join(_ESCAPES.get(character, character) for character in text) for text in value if text]
-                options += [(flag, text) for text in escaped or ["none"]]
+                flags[key] = [*(escaped or ["none"])]
         else:
-            options.append((flag, str(value)))
-    return options
+            flags[key] = [str(value)]
+    return flags
 
 
-def _words(command: str) -> list[str]:
-    if len(command) > MAX_COMMAND:
-        raise LabError(f"This command line is too long: the limit is {MAX_COMMAND:,} characters.")
-    command = re.sub(r"[\\^`][ \t]*\r?\n", " ", command)  # Continued lines, in any shell.
-    lexer = shlex.shlex(re.sub(r"(?m)(^|\s)#(\s.*|--.*|\w.*)?$", r"\1", command), posix=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    if re.search(r"(\b[A-Za-z]:|\.)\\\w", command):
-        lexer.escape = ""  # A Windows path.
-    with blaming("This command line cannot be split into words", ValueError):
-        return list(lexer)
+def _is_flag(word: Word) -> bool:
+    return re.match(r"--?[A-Za-z]", word.text) is not None
 
 
-def _split(command: str) -> tuple[Options, list[str]]:
-    """The flags with their values, and the words that are not about sampling."""
-    words, options, others = _words(command)[::-1], Options(), []
-    while words:
-        word = words.pop()
-        flag, equals, value = word.lstrip("-").partition("=")
-        key = KEY_OF.get(flag.replace("_", "-"))
-        if not re.match(r"--?[A-Za-z]", word):
-            others.append(word)
-        elif key is None:
-            others.append(word)
-            options.append((flag, value or (words[-1] if words else None)))
-        else:
-            options.append((flag, value if equals else words.pop() if words and key not in SWITCHES else None))
-    return options, others
+def _llama_commands(text: str, lines_are_commands: bool) -> list[list[Word]]:
+    """The words of each command, without those such as `wc -l` that only stand around llama.cpp's."""
+    commands: list[list[Word]] = []
+    for word in words_of(text):
+        previous = commands[-1][-1] if commands else None
+        # People paste flags a line each, without the shell's continuation marks.
+        goes_on = _is_flag(word) or (previous and _is_flag(previous) and key_of(previous.text) not in (None, *SWITCHES))
+        if not commands or word.follows == "operator" or (word.follows and lines_are_commands and not goes_on):
+            commands.append([])
+        commands[-1].append(word)
+    return [
+        words
+        for words in commands
+        if _is_flag(words[0])
+        or (any(map(_is_flag, words)) and any(re.search(_PROGRAM, word.text) for word in words))
+        or any(word.text.startswith("--") and key_of(word.text.partition("=")[0]) for word in words)
+    ] or commands[:1]
+
+
+def _flags_in(commands: list[list[Word]]) -> list[_Flag]:
+    flags = []
+    for command in commands:
+        words = command[::-1]
+        while words:
+            if not _is_flag(word := words.pop()):
+                continue
+            spelt, equals, value = word.text.partition("=")
+            if equals or not words or key_of(spelt) in SWITCHES:
+                flags.append(_Flag(spelt, value if equals else None, [word]))
+            else:
+                flags.append(_Flag(spelt, words[-1].text, [word, words.pop()] if key_of(spelt) else [word]))
+    return flags
+
+
+def _spelt_out(key: str, values: list[str | None], windows: bool) -> list[str]:
+    flag = f"--{FLAG_OF.get(key, key)}"
+    return [flag if value is None else f"{flag} {quoted(value, windows)}" for value in values]
+
+
+def with_flags(text: str, changes: Document, lines_are_commands: bool) -> str:
+    """The command line with these sampler flags set, and every other character as it was."""
+    commands, windows = _llama_commands(text, lines_are_commands), is_for_windows(text)
+    if not commands:
+        raise LabError("It holds no command.")
+    flags = [flag for flag in _flags_in(commands) if key_of(flag.spelt)]
+    if not flags and any(re.search(rf"{_PROGRAM}\s+-", word.text) for word in commands[-1]):
+        raise LabError("Its llama.cpp command is inside a quoted word.")  # A flag added outside would not reach it.
+    edits, added = [], []
+    for key, values in changes.items():
+        present, written = [flag for flag in flags if key_of(flag.spelt) == key], _spelt_out(key, values, windows)
+        if not present:
+            added += written
+            continue
+        if values:
+            flag = present.pop()  # Of a flag that is given twice, the last counts.
+            start, end = flag.words[0].start, flag.words[-1].end
+            if key in (*SWITCHES, *_REPEATABLE, "samplers"):
+                edits.append(Edit(start, end, " ".join(written)))
+            elif len(flag.words) == 2:
+                edits.append(Edit(flag.words[1].start, end, values[0]))
+            else:
+                edits.append(Edit(start, end, f"{flag.spelt}={values[0]}"))
+        if not values or key in _REPEATABLE:
+            edits += [Edit(len(text[: f.words[0].start].rstrip(" \t")), f.words[-1].end, "") for f in present]
+    # Beside the other sampler flags, which puts them before any pipe or redirection.
+    end = flags[-1].words[-1].end if flags else commands[-1][-1].end
+    return with_edits(text, [*edits, Edit(end, end, "".join(f" {flag}" for flag in added))])
 
 
 def looks_like_flags(text: str) -> bool:
-    if re.match(r"\s*(--[a-zA-Z]|(\$ )?\S*llama-(server|cli|completion)\b)", text):
+    if re.match(rf"\s*(--[a-zA-Z]|(\$ )?\S*{_PROGRAM})", text):
         return True
-    return any(flag.replace("_", "-") in KEY_OF for flag in re.findall(r"\s--([\w-]+)[\s=]", text))
+    return any(key_of(flag) for flag in re.findall(r"\s--([\w-]+)[\s=]", text))
 
 
 class LlamaFlags(Format):
     name, label, filename = "llama-cli", "llama.cpp command line", "flags.txt"
     engines = ("llama.cpp", "ik_llama.cpp")
+    lines_are_commands = True
 
     def read(self, reading: Reading) -> None:
         """The document maps names to commands: a llama-swap file holds several."""
-        options, _ = _split(reading.document[reading.choose_part(reading.document, reading.part)])
+        command = reading.document[reading.choose_part(reading.document, reading.part)]
+        options = [(flag.spelt, flag.value) for flag in _flags_in(_llama_commands(command, self.lines_are_commands))]
         if not reading.engine and any(
-            flag in ("tfs", "adaptive-updt-w-cur") and text not in ("1", "1.0") for flag, text in options
+            key_of(flag) in ("tfs_z", "adaptive_updt_w_cur") and text not in ("1", "1.0") for flag, text in options
         ):
             reading.engine = "ik_llama.cpp"
-        reading.name = reading.part
-        read_options(reading, options, "--")
+        reading.name = last_component(reading.part)
+        read_options(reading, options)
 
-    def write(self, preset: Preset, original: Reading | None) -> str:
-        words = _split(original.document[original.part])[1] if original else []
-        for flag, value in [*options_for(preset), ("samplers", ";".join(sampler_names(preset)))]:
-            words += [f"--{flag}"] if value is None else [f"--{flag}", value]
-        return shlex.join(words) + "\n"
+    def settings(self, preset: Preset) -> Document:
+        return flag_values(preset) | {"samplers": [";".join(sampler_names(preset))]}
+
+    def write(self, preset: Preset) -> str:
+        settings = self.settings(preset)
+        return " ".join(flag for key in settings for flag in _spelt_out(key, settings[key], windows=False)) + "\n"
+
+    def edit(self, reading: Reading, changes: Document) -> str:
+        return with_flags(reading.text, changes, self.lines_are_commands)

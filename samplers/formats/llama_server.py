@@ -5,6 +5,7 @@ from typing import ClassVar
 from samplers.engines import ENGINES, engine_of
 from samplers.engines.checks import Finding
 from samplers.formats.base import Document, KeyedFormat, Reading, all_values
+from samplers.formats.text_edits import as_json
 from samplers.parameters import ENGINE_NAMES, PARAMETERS
 from samplers.preset import REQUEST_KEYS, Preset
 
@@ -58,12 +59,16 @@ class LlamaServer(KeyedFormat):
             )
 
     def settings(self, preset: Preset) -> Document:
-        return request_settings(preset) | {"sampler_lab": preset.to_dict()["sampler_lab"]}
+        return dict.fromkeys(self.names) | request_settings(preset)
+
+    def write(self, preset: Preset) -> str:
+        return as_json(request_settings(preset) | {"sampler_lab": preset.to_dict()["sampler_lab"]})
 
 
 class SamplerLab(LlamaServer):
     name, label = "sampler-lab", "Sampler Lab preset"
     engines = ENGINE_NAMES
+    keeps_other_fields = False  # It is made to be shared.
 
     def fit(self, document: Document) -> tuple[bool, int]:
         return ("sampler_lab" in document, 1000 if "sampler_lab" in document else 0)

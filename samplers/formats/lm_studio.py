@@ -2,9 +2,9 @@
 
 import re
 
-from samplers.engines.translation import values_in_effect
 from samplers.errors import blaming
-from samplers.formats.base import Document, KeyedFormat, Reading, as_json, same_names
+from samplers.formats.base import Document, KeyedFormat, Reading, all_values, same_names
+from samplers.formats.text_edits import as_json
 from samplers.parameters import PARAMETERS
 from samplers.preset import Preset
 
@@ -31,49 +31,63 @@ class LmStudio(KeyedFormat):
     names = {PREFIX + theirs: ours for theirs, ours in (_NUMBERS | _CHECKBOXES).items()}
 
     def fit(self, document: Document) -> tuple[bool, int]:
-        return (True, 500) if document.keys() & {"operation", "inference_params"} else (False, 0)
+        return (True, 501) if "operation" in document else (False, 0)
+
+    def fields_in(self, document: Document) -> Document:
+        return {field["key"]: field["value"] for field in document["operation"]["fields"]}
 
     def read(self, reading: Reading) -> None:
-        document = reading.document
-        reading.name, reading.values["repeat_penalty"] = str(document.get("name") or ""), 1.1
+        reading.name, reading.values["repeat_penalty"] = str(reading.document.get("name") or ""), 1.1
         with blaming("This LM Studio preset cannot be read", TypeError, LookupError, AttributeError):
-            old = "operation" not in document
-            names = _OLD_NAMES if old else self.names
-            fields = (
-                document["inference_params"]
-                if old
-                else {field["key"]: field["value"] for field in document["operation"]["fields"]}
-            )
-            for key, value in fields.items():
+            for key, value in self.fields_in(reading.document).items():
                 if key == _MIROSTAT_FIELD:
                     for theirs, ours in _MIROSTAT.items():
                         reading.put(ours, value.get(theirs), f"{key}.{theirs}")
-                elif key not in names:
-                    reading.note_other(key, value, names, expected=not key.endswith("Sampling"))
-                elif isinstance(value, dict) and not old:
-                    reading.put(names[key], value["value"] if value["checked"] else PARAMETERS[names[key]].neutral, key)
+                elif (name := self.names.get(key)) is None:
+                    reading.note_other(key, value, self.names, expected=not key.endswith("Sampling"))
+                elif isinstance(value, dict) and key.startswith(PREFIX):
+                    reading.put(name, value["value"] if value["checked"] else PARAMETERS[name].neutral, key)
                 else:
-                    reading.put(names[key], value, key)
+                    reading.put(name, value, key)
 
-    def write(self, preset: Preset, original: Reading | None) -> str:
-        values, name = values_in_effect(preset), preset.name or "Sampler Lab"
-        before = original.document if original else {}
-        if "inference_params" in before and "operation" not in before:
-            settings = {theirs: values[ours] for theirs, ours in _OLD_NAMES.items() if ours != "logit_bias"}
-            return as_json(before | {"inference_params": before["inference_params"] | settings})
-        fields = [
-            field
-            for field in before.get("operation", {}).get("fields", ())
-            if field["key"] not in (*self.names, _MIROSTAT_FIELD)
-        ]
-        values["top_k"] = values["top_k"] if values["top_k"] <= MAX_TOP_K else 0
-        fields.append({"key": _MIROSTAT_FIELD, "value": {theirs: values[ours] for theirs, ours in _MIROSTAT.items()}})
-        fields += [{"key": PREFIX + theirs, "value": values[ours]} for theirs, ours in _NUMBERS.items()]
+    def settings(self, preset: Preset) -> Document:
+        values = all_values(preset)
+        values["top_k"] = values["top_k"] if 0 < values["top_k"] <= MAX_TOP_K else 0
+        fields: Document = {_MIROSTAT_FIELD: {theirs: values[ours] for theirs, ours in _MIROSTAT.items()}}
+        fields |= {PREFIX + theirs: values[ours] for theirs, ours in _NUMBERS.items()}
         for theirs, ours in _CHECKBOXES.items():
-            checked = PARAMETERS[ours].is_on(values[ours]) or (
+            checked = values[ours] != PARAMETERS[ours].neutral or (
                 ours == "xtc_threshold" and values["xtc_probability"] > 0
             )
-            fields.append({"key": PREFIX + theirs, "value": {"checked": checked, "value": values[ours]}})
+            fields[PREFIX + theirs] = {"checked": checked, "value": values[ours]}
+        return fields
+
+    def write(self, preset: Preset) -> str:
+        name = preset.name or "Sampler Lab"
         identifier = "@local:" + (re.sub("[^a-z0-9]+", "-", name.lower()).strip("-") or "preset")
-        envelope = {"identifier": identifier, "name": name, "operation": {}, "load": {"fields": []}} | before
-        return as_json(envelope | {"operation": {**before.get("operation", {}), "fields": fields}})
+        empty = {"identifier": identifier, "name": name, "operation": {"fields": []}, "load": {"fields": []}}
+        return as_json(self.edited(empty, self.settings(preset)))
+
+    def edited(self, document: Document, changes: Document) -> Document:
+        fields = {field["key"]: field for field in document["operation"]["fields"]}
+        fields |= {key: fields.get(key, {"key": key}) | {"value": value} for key, value in changes.items()}
+        return document | {"operation": document["operation"] | {"fields": list(fields.values())}}
+
+
+class OldLmStudio(LmStudio):
+    """Read and edited, but a new file is always of the current kind."""
+
+    names = _OLD_NAMES
+
+    def fit(self, document: Document) -> tuple[bool, int]:
+        return (True, 500) if "inference_params" in document else (False, 0)
+
+    def fields_in(self, document: Document) -> Document:
+        return document["inference_params"]
+
+    def settings(self, preset: Preset) -> Document:
+        values = all_values(preset)
+        return {theirs: values[ours] for theirs, ours in self.names.items() if ours != "logit_bias"}
+
+    def edited(self, document: Document, changes: Document) -> Document:
+        return document | {"inference_params": document["inference_params"] | changes}

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from samplers.engines import ENGINES, engine_of
-from samplers.engines.checks import Finding
 from samplers.engines.editing import with_stage
 from samplers.engines.translation import values_in_effect
 from samplers.errors import blaming
 from samplers.formats import koboldcpp, textgen
-from samplers.formats.base import Document, KeyedFormat, Reading, all_values, as_json, same_names
+from samplers.formats.base import Document, KeyedFormat, Reading, all_values, same_names
 from samplers.formats.llama_server import LlamaServer
 from samplers.parameters import PARAMETERS
 from samplers.preset import Preset
@@ -21,7 +20,7 @@ ADAPTIVE_OFF = -0.01
 _ONLY_FOR_TEXTGEN = ("do_sample", "no_repeat_ngram_size")
 _EXPECTED = (
     "name preset extensions genamt max_length min_length length_penalty early_stopping add_bos_token seed n "
-    "skip_special_tokens include_reasoning streaming negative_prompt json_schema_allow_empty global_banned_tokens "
+    "skip_special_tokens include_reasoning streaming negative_prompt json_schema_allow_empty "
     "send_banned_tokens ignore_eos_token spaces_between_special_tokens speculative_ngram samplers_priorities "
     "rep_pen_size max_tokens_second custom_model generic_model bypass_status_check openrouter_allow_fallbacks "
     "use_default_badwordsids stopping_strings truncation_length n_predict"
@@ -36,14 +35,23 @@ def _targets(text: str, space: str) -> list[Any]:
 
 
 def _read_biases(reading: Reading, document: Document) -> None:
+    sends_bans = document.get("send_banned_tokens", True)
     with blaming("logit_bias or banned_tokens cannot be read", ValueError, TypeError, LookupError, AttributeError):
         entries = [entry for entry in document.get("logit_bias") or () if entry["text"].strip()]
         biases = [(target, entry["value"]) for entry in entries for target in _targets(entry["text"].strip(), " ")]
-        bans = (document.get("banned_tokens") or "").splitlines() if document.get("send_banned_tokens", True) else []
+        bans = (document.get("banned_tokens") or "").splitlines() if sends_bans else []
         biases += [(target, False) for line in bans if line and line[0] != '"' for target in _targets(line, "")]
     reading.put("logit_bias", biases)
     if any(line.startswith('"') for line in bans):
-        reading.findings.append(Finding("banned_tokens", "Quoted phrases in banned_tokens are not modelled here."))
+        message = "Quoted phrases in banned_tokens are not modelled here."
+        reading.note_unmodelled("banned_tokens", "a quoted phrase in banned_tokens", message)
+    if "global_banned_tokens" in document:
+        reading.note_other("global_banned_tokens", document["global_banned_tokens"] if sends_bans else None, {})
+
+
+def _is_for_kobold(document: Document) -> bool:
+    """Whether it comes from the older Kobold panel."""
+    return "sampler_order" in document and "samplers" not in document and "typical_p" not in document
 
 
 def _llama_order(listed: tuple[str, ...]) -> list[str]:
@@ -58,6 +66,7 @@ def _llama_order(listed: tuple[str, ...]) -> list[str]:
 class SillyTavern(KeyedFormat):
     name, label, filename = "sillytavern", "SillyTavern preset", "sillytavern.json"
     engines = ("llama.cpp", "koboldcpp", "textgen")
+    shared_by_engines = True
     names = {
         **{"temp": "temperature", "rep_pen": "repeat_penalty", "rep_pen_range": "repeat_last_n", "tfs": "tfs_z"},
         **{"freq_pen": "frequency_penalty", "presence_pen": "presence_penalty", "nsigma": "top_n_sigma"},
@@ -72,7 +81,14 @@ class SillyTavern(KeyedFormat):
     signature = frozenset({"freq_pen", "presence_pen", "min_temp", "dynatemp", "genamt", "samplers_priorities"})
     special = frozenset(
         {"dynatemp", "min_temp", "max_temp", "temperature_last", "epsilon_cutoff", "eta_cutoff", "banned_tokens"}
-        | {"dry_sequence_breakers", "samplers", "sampler_order", "sampler_priority", "logit_bias"}
+        | {
+            "dry_sequence_breakers",
+            "samplers",
+            "sampler_order",
+            "sampler_priority",
+            "logit_bias",
+            "global_banned_tokens",
+        }
     )
     expected = frozenset(_EXPECTED.split())
 
@@ -84,8 +100,7 @@ class SillyTavern(KeyedFormat):
 
     def read(self, reading: Reading) -> None:
         document = reading.document
-        for_kobold = "sampler_order" in document and "samplers" not in document and "typical_p" not in document
-        reading.engine = reading.engine or ("koboldcpp" if for_kobold else "llama.cpp")
+        reading.engine = reading.engine or ("koboldcpp" if _is_for_kobold(document) else "llama.cpp")
         reading.name = str(document.get("name") or "")
         super().read(reading)
         # It sends every key, so no default of the engine's ever applies.
@@ -127,14 +142,17 @@ class SillyTavern(KeyedFormat):
             "koboldcpp": lambda: {"sampler_order": koboldcpp.order_ids(preset)},
             "textgen": lambda: {"sampler_priority": textgen.priority(preset), "temperature_last": False},
         }
+        bans = [f"[{token}]" if isinstance(token, int) else token for token, bias in biases if bias == -math.inf]
         return {
             **super().settings(preset),
             **textgen.cutoffs(values),
             **orders[engine.name](),
             "adaptive_target": max(values["adaptive_target"], ADAPTIVE_OFF),
             "dynatemp": values["dynatemp_range"] > 0,
-            **({"min_temp": low, "max_temp": high} if values["dynatemp_range"] else {}),
+            "min_temp": low if values["dynatemp_range"] else None,
+            "max_temp": high if values["dynatemp_range"] else None,
             "dry_sequence_breakers": json.dumps(values["dry_sequence_breakers"] or [""]),
+            # SillyTavern keeps the lists that a file leaves out, so an empty one would wipe the person's own.
             "logit_bias": [
                 {
                     "id": f"sampler-lab-{index}",
@@ -143,27 +161,24 @@ class SillyTavern(KeyedFormat):
                 }
                 for index, (token, bias) in enumerate(biases)
                 if bias != -math.inf
-            ],
-            "banned_tokens": "\n".join(
-                f"[{token}]" if isinstance(token, int) else token for token, bias in biases if bias == -math.inf
-            ),
-            "send_banned_tokens": True,
+            ]
+            or None,
+            "banned_tokens": "\n".join(bans) or None,
+            "send_banned_tokens": True if bans else None,
         }
 
-    def write(self, preset: Preset, original: Reading | None) -> str:
-        before = original.document if original else {}
-        document = self.merged(preset, before)
-        if before.get("send_banned_tokens") is False and not document["banned_tokens"]:
-            document |= {"send_banned_tokens": False, "banned_tokens": before.get("banned_tokens", "")}
-        elif phrases := [line for line in (before.get("banned_tokens") or "").splitlines() if line.startswith('"')]:
-            document["banned_tokens"] = "\n".join([*document["banned_tokens"].splitlines(), *phrases])
-        # A preset for its older Kobold panel keeps that panel's names too.
-        older = {
-            key: document[ours]
-            for key, ours in (("typical", "typical_p"), ("mirostat", "mirostat_mode"))
-            if key in before
-        }
-        return as_json(document | older)
+    def edited(self, document: Document, changes: Document) -> Document:
+        changes = dict(changes)
+        if "logit_bias" in changes:
+            changes["logit_bias"] = changes["logit_bias"] or []
+        if "banned_tokens" in changes:
+            phrases = [line for line in str(document.get("banned_tokens")).splitlines() if line.startswith('"')]
+            changes["banned_tokens"] = "\n".join([*(changes["banned_tokens"] or "").splitlines(), *phrases])
+        for older, newer in (("typical", "typical_p"), ("mirostat", "mirostat_mode")):
+            if newer in changes and (older in document or (_is_for_kobold(document) and newer not in document)):
+                changes[older] = changes[newer] if newer in document else changes.pop(newer)
+        # Without its field, SillyTavern would keep the current value rather than turn it off.
+        return document | {key: value for key, value in changes.items() if value is not None}
 
 
 class SillyTavernRequest(LlamaServer):
@@ -195,4 +210,6 @@ class SillyTavernRequest(LlamaServer):
         if reading.engine == "textgen":
             textgen.read_priority(reading, document)
             textgen.read_cutoffs(reading, document)
-        reading.other_keys = [key for key in document if key not in reading.values]
+        for key, value in document.items():
+            if key not in reading.values:
+                reading.note_other(key, value, self.names, expected=True)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -9,7 +10,9 @@ import yaml
 from samplers.engines import ENGINES, engine_of
 from samplers.engines.checks import Finding
 from samplers.errors import LabError
-from samplers.formats.base import Document, KeyedFormat, Reading, all_values, same_names
+from samplers.formats.base import Document, KeyedFormat, Reading, all_values, same_names, with_changes
+from samplers.formats.text_edits import Edit, lines_added, with_edits
+from samplers.formats.yaml_text import end_of, on_one_line, parse_yaml, root_node
 from samplers.parameters import PARAMETERS, shown
 from samplers.preset import Preset
 from samplers.text_files import parse_json
@@ -139,5 +142,20 @@ class Textgen(KeyedFormat):
             }
         )
 
-    def write(self, preset: Preset, original: Reading | None) -> str:
-        return yaml.safe_dump(self.merged(preset, original.document if original else None), sort_keys=False)
+    def write(self, preset: Preset) -> str:
+        return yaml.safe_dump(self.settings(preset), sort_keys=False)
+
+    def edit(self, reading: Reading, changes: Document) -> str:
+        text, wanted = reading.text, with_changes(reading.document, changes)
+        if text.lstrip().startswith("{"):
+            return super().edit(reading, changes)
+        root = root_node(text)
+        places = {key.value: (key.end_mark.index, end_of(value, text)) for key, value in root.value}
+        edits = [Edit(*places[key], f": {on_one_line(value)}") for key, value in changes.items() if key in places]
+        indent = " " * root.start_mark.column
+        added = [f"{indent}{key}: {on_one_line(value)}" for key, value in changes.items() if key not in places]
+        edited = with_edits(text, [*edits, lines_added(text, len(text.rstrip()), added)])
+        with suppress(LabError):
+            if parse_yaml(edited) == wanted:
+                return edited
+        return yaml.safe_dump(wanted, sort_keys=False)  # Anchors and the like: the fields stay, but not the layout.

@@ -148,8 +148,8 @@ def test_sillytaverns_requests_read_back_as_what_was_exported(engine, backend, t
 
 
 def test_ollama_reads_our_modelfile_and_serves_as_a_source(gguf, tmp_path):
-    original = read_preset(f"FROM {gguf}\n")
-    exported = export(DEFAULTS.updated(temperature=1.25, repeat_penalty=1.1), "ollama", original)
+    original = read_preset(export(DEFAULTS, "ollama").text.replace("./model.gguf", str(gguf))).preset
+    exported = export(original.updated(temperature=1.25, repeat_penalty=1.1), "ollama")
     (tmp_path / "Modelfile").write_text(exported.text)
     with ollama(tmp_path) as (url, run):
         run("create", "story", "-f", tmp_path / "Modelfile")
