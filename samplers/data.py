@@ -171,6 +171,11 @@ class Row:
     def unseen_ceiling(self) -> float:
         return float(self.logits[np.isfinite(self.logits)].min()) if self.ceiling is None else self.ceiling
 
+    @cached_property
+    def depth(self) -> float:
+        """How many of the likeliest tokens it lists. A token that is listed from further down does not count."""
+        return int((self.logits >= np.float32(self.unseen_ceiling)).sum()) if self.partial else math.inf
+
     def with_tail(self, count: int = USUAL_TAIL) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """Ids and logits, with the unseen mass spread over at least `count` stand-ins, each under the ceiling."""
         if not self.unseen_mass:

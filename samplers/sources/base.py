@@ -75,7 +75,10 @@ class RowCache:
             return self._rows.get(key)
 
     def put(self, key: Hashable, row: Row) -> Row:
+        """Returns the row that is kept: a deeper one that is there already stays."""
         with self._lock:
+            if (known := self._rows.get(key)) is not None and known.depth > row.depth:
+                return known
             self._rows[key] = row
         return row
 
@@ -134,6 +137,9 @@ class Source:
     def deeper(self, context: Context, reply: Tokens, row: Row) -> Row | None:
         """A row that lists more tokens than this partial one, if the source can."""
         return None
+
+    def check_unchanged(self) -> None:
+        """Raise a LabError if the file, or the model behind the address, is no longer the one that was opened."""
 
     def lead_in(self, context: Context) -> str:
         """The end of the prompt, for people: without a chat template's markers."""

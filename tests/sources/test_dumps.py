@@ -14,17 +14,18 @@ import pytest
 from safetensors.numpy import save_file
 
 from samplers import LabError, Row, Sampler
+from samplers.data import Vocabulary
+from samplers.engines.exactness import doubt_about
 from samplers.engines.starters import DEFAULTS
-from samplers.experiments.buckets import NEAR_BEST, occupancy
-from samplers.experiments.inspection import unknowns
-from samplers.experiments.recording import record
 from samplers.runners import generate
+from samplers.runners.recorded import draw_along
 from samplers.sources import SAMPLES, open_source, sample_path
 from samplers.sources.base import Context, SourceSpec
+from samplers.sources.dumps.arrays import write_dump
 from samplers.sources.hub import download_file
-from samplers.sources.prompt import STORY_PROMPT, Prompt
+from samplers.sources.prompt import Prompt
 from samplers.sources.starter import STARTER
-from tests.support.outside import post, program
+from tests.support.outside import ROOT, post, program
 from tests.support.presets import only
 
 LOGITS = np.array([[1, 2, 3, 0.5], [4, 0, -1, 2]])
@@ -77,6 +78,7 @@ def test_safetensors(tmp_path, dtype):
         'token,prob\n" a",0.5\n",",0.25\n',
         "\ufeffMy run\r\n\r\nToken\tProbability\r\n a\t50%\r\n\t\r\n,\t25%\r\n",
         'token, prob\n" a", 0.5\n",", 0.25\n',
+        'id, token, prob\n1,  a, 0.5\n2, ",", 0.25\n',
         "token;p\n a;0,5\n,;0,25\n",
         f'id,token,logprob\n7," a",{math.log(0.5)}\n9,",",{math.log(0.25)}\n3,x,-9999\n',
     ],
@@ -178,7 +180,7 @@ def test_a_real_perplexity_file(tmp_path, gguf, model):
         and dump.recording.kind.startswith("llama.cpp")
     )
     assert row.probabilities() == pytest.approx(expected.probabilities()[row.ids], abs=0.05)
-    assert row.floored == 49152 - len(row.ids) > 0 and occupancy(row, NEAR_BEST).counts.sum() == 49152
+    assert row.floored == 49152 - len(row.ids) > 0
 
 
 def test_real_llama_debug_files(tmp_path, gguf):
@@ -227,7 +229,8 @@ def test_a_recording_reloads_bit_for_bit(tmp_path, request, on_server):
     source = open_source(request.getfixturevalue("server")) if on_server else request.getfixturevalue("model")
     (reroll,) = generate(source, Prompt(raw="Waves", max_tokens=6), [DEFAULTS], [1]).complete()
     context, tokens = reroll.task.context, reroll.tokens
-    record(source, context, tokens, tmp_path / "run.npz")
+    rows = (source.row(context, tokens[:index]) for index in range(6))
+    write_dump(tmp_path / "run.npz", rows, context.tokens, tokens, source.vocabulary, {})
     dump = opened(tmp_path / "run.npz")
     for index in range(6):
         before, after = source.row(context, tokens[:index]), dump.row_at(index)
@@ -236,7 +239,7 @@ def test_a_recording_reloads_bit_for_bit(tmp_path, request, on_server):
             after.ids.tolist(),
             after.unseen_mass,
         )
-    assert generate(dump, STORY_PROMPT, [DEFAULTS], [1]).complete()[0].text == reroll.text
+    assert draw_along(dump, reroll.task)[0].text == reroll.text
 
 
 @pytest.mark.parametrize("listed_count", [5, 20, 100])
@@ -257,12 +260,134 @@ def test_a_result_called_exact_is_exact(real_rows, listed_count):
         row = Row.from_log_probabilities(ids, logits[ids] - np.float64(Row(logits).log_total))
         for preset in presets:
             sampler = Sampler(preset, 1, history=real_rows[0])
-            if not unknowns(sampler, row, sampler.trace(row)):
+            if not doubt_about(sampler, row):
                 exact += 1
                 assert sampler.probabilities(row) == pytest.approx(sampler.probabilities(logits)[row.ids], abs=1e-4), (
                     preset
                 )
     assert 24 < exact < 24 * 5.5
+
+
+def test_dumps_of_the_first_release_open_whole():
+    dump = opened(ROOT / "tests/released/0.1.0/dump.npz")
+    assert [dump.row_at(position).logits.tolist() for position in range(dump.count)] == [[1, 2, 3, 0], [0, -1, 4, 2]]
+    assert dump.vocabulary.texts(range(4)) == ["a", " b", " c", "."] and dump.vocabulary.end_tokens == {3}
+    assert dump.history(1) == (0, 2) and "from toy" in dump.describe()
+    for name in SAMPLES:
+        dump = open_source(name)
+        with np.load(sample_path(name)) as arrays:
+            assert np.array_equal([dump.row_at(position).logits for position in range(dump.count)], arrays["logits"])
+            assert dump.history(dump.count - 1) == (*arrays["prompt_tokens"], *arrays["next_tokens"][:-1])
+
+
+@pytest.mark.parametrize(
+    "name, values, read_as, offset_known",
+    [
+        ("logits.npy", [0.7, 0.2, 0.05, 0.05], "probabilities", False),
+        ("a.npz", [0.7, 0.2, 0.05, 0.05], "probabilities", False),
+        ("a.npy", np.log([0.7, 0.2, 0.05, 0.05]), "logits; if they are log-probabilities", True),
+        ("logprobs.npy", np.log([0.7, 0.2, 0.05, 0.05]), "log-probabilities", False),
+        ("a.npy", np.log([70, 20, 5, 5]), "logits)", True),
+    ],
+)
+def test_what_an_unnamed_array_holds(tmp_path, name, values, read_as, offset_known):
+    (np.savez if name.endswith("z") else np.save)(tmp_path / name, values)
+    dump = opened(tmp_path / name)
+    assert dump.row_at(0).probabilities() == pytest.approx([0.7, 0.2, 0.05, 0.05], abs=1e-6)
+    assert f"read as {read_as}" in dump.describe() and dump.row_at(0).offset_known == offset_known
+
+
+def test_probabilities_that_fall_short_are_not_scaled_up(tmp_path):
+    for arrays in ({"probs": [0.5, 0.25]}, {"logprobs": [A, B]}):
+        np.savez(tmp_path / "a.npz", **arrays)
+        row = opened(tmp_path / "a.npz").row_at(0)
+        assert [*row.probabilities(), row.unseen_mass] == pytest.approx([0.5, 0.25, 0.25])
+
+
+@pytest.mark.parametrize("shape", [(3, 100_000), (1500, 40)])
+def test_fortran_order(tmp_path, shape):
+    array = np.random.default_rng(0).standard_normal(shape, np.float32)
+    assert np.array_equal(opened(tmp_path / "a.npy", npy(np.asfortranarray(array))).row_at(2).logits, array[2])
+
+
+def perplexity_file(step):
+    return struct.pack("<8s9i", b"_logits_", 6, 4, 1, *[0] * 6) + struct.pack("<2f4H", 1e-4, -7, 0, step, 5, 0) * 2
+
+
+@pytest.mark.parametrize("shorter", [False, True])
+@pytest.mark.parametrize("name", ["a.npy", "kl", "llamacpp-model.bin"])
+def test_a_dump_written_over_is_noticed(tmp_path, name, shorter):
+    write = {
+        "a.npy": lambda value: npy(np.full((4, 5000), value)),
+        "kl": perplexity_file,
+        "llamacpp-model.bin": lambda value: np.full(50, value, "<f4").tobytes(),
+    }[name]
+    dump = opened(tmp_path / name, write(2))
+    identity = opened(tmp_path / name).identity()
+    (tmp_path / name).write_bytes(write(3)[: 48 if shorter else None])
+    with pytest.raises(LabError, match=f"^{name} has changed on disk"):
+        dump.row_at(dump.count - 1)
+    assert dump.identity() == identity
+
+
+def test_a_ten_gigabyte_array_is_read_a_row_at_a_time(tmp_path):
+    array = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float32, (20_000, 131_072))  # A sparse file.
+    array[-1, 7] = 5
+    del array
+    tracemalloc.start()
+    last = opened(tmp_path / "a.npy").row_at(19_999)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert last.logits.argmax() == 7 and peak < 20e6
+
+
+def saved_row(tmp_path, chosen, alternatives):
+    entries = [{"token": text, "logprob": math.log(p)} for text, p in (chosen, *alternatives)]
+    steps = [entries[0] | {"top_logprobs": entries[1:]}, ENTRY]
+    return opened(tmp_path / "saved", json.dumps({"logprobs": steps})).row_at(0)
+
+
+@pytest.mark.parametrize(
+    "chosen, alternatives, ceiling",
+    [
+        (("z", 0.001), [("a", 0.5), ("b", 0.1)], 0.1),
+        (("z", 0.001), [("z", 0.001), ("a", 0.5), ("b", 0.1)], 0.1),
+        (("b", 0.1), [("a", 0.5), ("b", 0.1)], 0.1),
+        (("a", 0.5), [("a", 0.5), ("?", 0.1), ("?", 0.05)], 0.05),
+        (("z", 0.25), [], 0.75),
+        (("a", 0.5), [("a", 0.5), ("b", 0.5)], 0.5),
+    ],
+)
+def test_a_responses_ceiling_is_its_least_alternative(tmp_path, chosen, alternatives, ceiling):
+    row = saved_row(tmp_path, chosen, alternatives)
+    assert math.exp(row.ceiling) == pytest.approx(ceiling, rel=1e-4) and row.unseen_mass > 0 and not row.prompt_known
+
+
+def test_a_map_of_texts_can_hide_a_likely_token(tmp_path):
+    logprobs = {"tokens": ["a"], "token_logprobs": [A], "top_logprobs": [{"a": A, "\ufffd": -5}]}
+    assert opened(tmp_path / "saved", json.dumps({"logprobs": logprobs})).row_at(0).ceiling > math.log(0.49)
+
+
+def test_recorded_partial_rows_keep_their_ceiling(tmp_path):
+    partial = saved_row(tmp_path, ("z", 0.001), [("a", 0.5), ("b", 0.1)])
+    whole = Row(np.log(np.arange(1, 2001, dtype=np.float32) / 2001000), offset_known=False)
+    write_dump(tmp_path / "run.npz", [whole, partial], (), (0, 2), Vocabulary(), {})
+    first, second = map(opened(tmp_path / "run.npz").row_at, (0, 1))
+    assert first.ids.tolist() == list(range(400, 2000)) and first.ceiling == whole.logits[400]
+    assert second.probabilities() == pytest.approx([0.5, 0.1]) and second.ceiling == partial.ceiling
+    assert not second.prompt_known
+    np.savez(tmp_path / "own.npz", logprobs=[partial.logits], row_ids=[partial.ids], next_tokens=[2])
+    assert opened(tmp_path / "own.npz").row_at(0).ceiling == partial.ceiling
+
+
+def test_an_interrupted_recording_leaves_nothing(tmp_path):
+    def rows():
+        yield Row(LOGITS[0].astype(np.float32))
+        raise SystemExit
+
+    with pytest.raises(SystemExit):
+        write_dump(tmp_path / "run.npz", rows(), (), (0, 1), Vocabulary(), {})
+    assert not list(tmp_path.iterdir())
 
 
 def npy(array, **options):
@@ -292,6 +417,10 @@ BAD = {
     "Record 2 of 2 is cut": f"data: {json.dumps(CHUNK)}\ndata: {json.dumps(CHUNK)[:30]}",
     "Line 3 of the table": "token,logit\na,1\nb,much\n",
     "more than 1": "token,prob\na,0.9\nb,0.9\n",
+    "total of the lines above": "token,logit\na,1\nb,2.5\nTotal,3.5\n",
+    "token column is empty": "token,logit\n,1\n,2\n",
+    "add up to 1.5": archive(probs=npy([0.75, 0.75])),
+    "between 0 and 1": archive(probs=npy([1.25, -0.25])),
     "known format": "Dear diary",
 }
 

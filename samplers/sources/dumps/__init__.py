@@ -9,6 +9,7 @@ from samplers.paths import typed_path
 from samplers.sources.base import SourceSpec
 from samplers.sources.dumps import arrays, llama_debug, perplexity, responses, tables
 from samplers.sources.dumps.dump import Dump, Recording
+from samplers.sources.dumps.opened_files import OpenedFiles
 from samplers.sources.dumps.token_texts import attach_vocabulary
 from samplers.text_files import MEGABYTE, decoded, read_limited, unwrapped
 
@@ -40,7 +41,8 @@ def _read(path: Path) -> Recording:
 
 def open_dump(path: Path, spec: SourceSpec) -> Dump:
     with blaming(f"Cannot read {path.name}", *DAMAGE, zipfile.BadZipFile, zlib.error, RuntimeError):
+        files = OpenedFiles(llama_debug.files(path) if llama_debug.owns(path) else [path])
         recording = _read(path)
     if spec.vocabulary:
         attach_vocabulary(recording, typed_path(spec.vocabulary))
-    return Dump(path, spec, recording)
+    return Dump(path, spec, recording, files)

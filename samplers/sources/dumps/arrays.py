@@ -1,28 +1,33 @@
-"""NumPy and safetensors files, memory-mapped; and the writer of our own .npz dumps."""
+"""NumPy and safetensors files, read a row at a time; and the writer of our own .npz dumps."""
 
 import json
 import math
 import struct
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
 
-from samplers.data import Row, Tokens, Vocabulary, empty_row
+from samplers.data import Row, Tokens, Vocabulary
 from samplers.errors import LabError, blaming
+from samplers.sources.dumps.array_values import MEANINGS, Array, as_logits, dense_row, guess_meaning
 from samplers.sources.dumps.dump import MAX_VOCABULARY, Passage, Recording, checked_size
+from samplers.sources.dumps.stored_array import StoredArray
 from samplers.text_files import MEGABYTE, within
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2048 * MEGABYTE
+MOST_LISTED = 1600  # Partial rows are padded to the longest, so one very deep row would swell the whole file.
 _SAFETENSORS_TYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "BF16": "bfloat16", "U8": "u1"}
 _SAFETENSORS_TYPES |= {"F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2", "I64": "i8", "I32": "i4"}
-Arrays = Mapping[str, Callable[[], np.ndarray]]
+Arrays = Mapping[str, Callable[[], Array]]
 
 
 def _dtype(name: str) -> np.dtype:
@@ -45,27 +50,29 @@ def _header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], Any, np.dtype]
     return shape, "F" if fortran else "C", _dtype("bfloat16") if dtype == "V2" else dtype
 
 
-def _mapped(path: Path, start: int, size: int) -> np.ndarray:
+def _stored(path: Path, start: int, size: int) -> Array:
     with path.open("rb") as file:
         file.seek(start)
         shape, order, dtype = _header(file, size)
         if not math.prod(shape):
             return np.empty(shape, dtype)
-        return np.memmap(path, dtype, "r", file.tell(), shape, order)
+        return StoredArray(path, file.tell(), shape, dtype, order)
 
 
-def _member(path: Path, member: zipfile.ZipInfo) -> np.ndarray:
+def _member(path: Path, member: zipfile.ZipInfo) -> Array:
     if member.compress_type == zipfile.ZIP_STORED:
         with path.open("rb") as file:
             file.seek(member.header_offset + 26)
-            return _mapped(path, file.tell() + 4 + sum(struct.unpack("<HH", file.read(4).ljust(4))), member.file_size)
+            return _stored(path, file.tell() + 4 + sum(struct.unpack("<HH", file.read(4).ljust(4))), member.file_size)
     with zipfile.ZipFile(path) as archive, archive.open(member) as packed:
         shape, order, dtype = _header(packed, member.file_size)
         return np.frombuffer(packed.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape, order=order)
 
 
 def read_npy(path: Path) -> Recording:
-    return _recording("NumPy array", {"logits": partial(_mapped, path, 0, path.stat().st_size)})
+    """The file's name can say that it holds probabilities or their logarithms. People call anything logits."""
+    name = path.stem if MEANINGS.get(path.stem.lower(), "logits") != "logits" else "array"
+    return _recording("NumPy array", {name: partial(_stored, path, 0, path.stat().st_size)})
 
 
 def read_npz(path: Path) -> Recording:
@@ -81,7 +88,7 @@ def read_npz(path: Path) -> Recording:
 def read_safetensors(path: Path) -> Recording:
     from safetensors import SafetensorError, safe_open
 
-    # The library checks the header against the file; it cannot hand NumPy a map, or an 8-bit float.
+    # The library checks the header against the file; it cannot hand NumPy an 8-bit float.
     with (
         blaming(f"{path.name} is cut short or damaged", SafetensorError),
         safe_open(path, "numpy"),
@@ -91,12 +98,11 @@ def read_safetensors(path: Path) -> Recording:
         start = file.tell()
     arrays: Any = {
         name: partial(
-            np.memmap,
+            StoredArray,
             path,
-            _dtype(_SAFETENSORS_TYPES[about["dtype"]]),
-            "r",
             start + about["data_offsets"][0],
             tuple(about["shape"]),
+            _dtype(_SAFETENSORS_TYPES[about["dtype"]]),
         )
         for name, about in header.items()
         if name != "__metadata__" and about["dtype"] in _SAFETENSORS_TYPES and math.prod(about["shape"])
@@ -104,10 +110,14 @@ def read_safetensors(path: Path) -> Recording:
     return _recording("safetensors", arrays)
 
 
+def _flat(arrays: Arrays, name: str) -> np.ndarray:
+    return np.asarray(arrays[name]()).reshape(-1)
+
+
 def _ids(arrays: Arrays, name: str) -> np.ndarray | None:
     if name not in arrays:
         return None
-    ids = arrays[name]().reshape(-1)
+    ids = _flat(arrays, name)
     if ids.size and (ids.dtype.kind not in "iu" or not 0 <= ids.min() <= ids.max() < MAX_VOCABULARY):
         raise LabError(f"'{name}' must hold token ids.")
     return ids
@@ -116,59 +126,80 @@ def _ids(arrays: Arrays, name: str) -> np.ndarray | None:
 def _vocabulary(arrays: Arrays) -> Vocabulary:
     pieces: Iterable[Any] = ()
     if "token_bytes" in arrays:
-        data, ends = arrays["token_bytes"]().tobytes(), arrays["token_lengths"]().cumsum().tolist()
+        data, ends = _flat(arrays, "token_bytes").tobytes(), _flat(arrays, "token_lengths").cumsum().tolist()
         pieces = (data[start:end] for start, end in zip([0, *ends], ends, strict=False))
     else:
-        named = (arrays[name]() for name in ("token_texts", "vocab", "vocabulary", "tokens", "texts") if name in arrays)
-        pieces = next((texts.reshape(-1).tolist() for texts in named if texts.dtype.kind in "US"), ())
+        names = (name for name in ("token_texts", "vocab", "vocabulary", "tokens", "texts") if name in arrays)
+        pieces = next((_flat(arrays, name).tolist() for name in names if arrays[name]().dtype.kind in "US"), ())
     end_tokens = _ids(arrays, "end_tokens")
     return Vocabulary(pieces, end_tokens=() if end_tokens is None else end_tokens.tolist())
 
 
-def _values(arrays: Arrays) -> tuple[str, np.ndarray]:
-    name = next((name for name in ("logits", "logprobs", "probs", "scores") if name in arrays), None)
+def _values(arrays: Arrays) -> tuple[str, Array]:
+    name = next((name for name in MEANINGS if name in arrays), None)
     if name is None and len(arrays) != 1:
         raise LabError(f"No array is named 'logits'. The file holds: {', '.join(list(arrays)[:20]) or 'none'}.")
-    values = arrays[name or next(iter(arrays))]()
+    name = name or next(iter(arrays))
+    values = arrays[name]()
     if not np.can_cast(values.dtype, np.longdouble) or values.dtype.kind == "b":
         raise LabError(f"Logits must be numbers, not {values.dtype}.")
-    if values.ndim == 3 and 1 in values.shape[:2]:
-        values = values[0] if len(values) == 1 else values[:, 0]
-    if values.ndim not in (1, 2):
-        raise LabError(f"Logits must be shaped (vocabulary) or (positions, vocabulary), not {values.shape}.")
-    return name or "logits", np.atleast_2d(values)
+    shape = values.shape
+    if len(shape) == 3 and 1 in shape[:2]:
+        shape = (shape[0] * shape[1], shape[2])
+    if len(shape) not in (1, 2):
+        raise LabError(f"Logits must be shaped (vocabulary) or (positions, vocabulary), not {shape}.")
+    return name, values.reshape((1, *shape)[-2:])
+
+
+def _partial_rows(
+    arrays: Arrays, logprobs: Callable[[int], np.ndarray], shape: tuple[int, ...]
+) -> Callable[[int], Row]:
+    row_ids, tokens, prompt = arrays["row_ids"](), _ids(arrays, "next_tokens"), _ids(arrays, "prompt_tokens")
+    ceilings = _flat(arrays, "row_ceilings") if "row_ceilings" in arrays else None
+    bad_ids = "'row_ids' must hold a different token id for each log-probability."
+    if row_ids.shape != shape or row_ids.dtype.kind not in "iu":
+        raise LabError(bad_ids)
+    if ceilings is not None and (len(ceilings) != shape[0] or not np.isfinite(ceilings).all()):
+        raise LabError("'row_ceilings' must hold a log-probability for each row.")
+
+    def read_row(position: int) -> Row:
+        padded = row_ids[position]
+        ids, values = padded[padded >= 0], logprobs(position)[padded >= 0]
+        if padded.max() >= MAX_VOCABULARY or len(np.unique(ids)) < len(ids):
+            raise LabError(bad_ids)
+        row = Row.from_log_probabilities(ids, values, cut_short=True, prompt_known=prompt is None or bool(prompt.size))
+        if ceilings is not None:
+            return replace(row, ceiling=float(ceilings[position]))
+        # The token that followed may be listed from far below the others.
+        others = values[np.isfinite(values) & (ids != (-1 if tokens is None else tokens[position]))]
+        return replace(row, ceiling=float(others.min()) if others.size else math.log(row.unseen_mass))
+
+    return read_row
 
 
 def _recording(kind: str, arrays: Arrays) -> Recording:
     arrays = {name.lower(): load for name, load in arrays.items()}
-    about = json.loads(str(arrays["about"]()[()])) if "about" in arrays else {}
+    about = json.loads(str(_flat(arrays, "about")[0])) if "about" in arrays else {}
     if about.get("version", FORMAT_VERSION) != FORMAT_VERSION:
         raise LabError(f"This dump has format version {about['version']}; update Sampler Lab to read it.")
     name, values = _values(arrays)
-    size, vocabulary = checked_size(values.shape[1]), _vocabulary(arrays)
-    listed = arrays["row_ids"]() if "row_ids" in arrays else None
-    if listed is not None and (
-        listed.shape != values.shape or listed.dtype.kind not in "iu" or listed.max() >= MAX_VOCABULARY
-    ):
-        raise LabError("'row_ids' must hold a token id for each log-probability.")
-    if listed is None and len(vocabulary) > size:
+    count, size, vocabulary = values.shape[0], checked_size(values.shape[1]), _vocabulary(arrays)
+    vocabulary.invented = bool(about.get("invented_ids"))
+    meaning, read_as = (MEANINGS[name], str(MEANINGS[name])) if name in MEANINGS else guess_meaning(values)
+    is_partial = "row_ids" in arrays
+    if not is_partial and len(vocabulary) > size:
         raise LabError(f"The file has {len(vocabulary):,} token texts for rows of {size:,} logits.")
-
-    def read_row(position: int) -> Row:
-        with np.errstate(all="ignore"):
-            row = empty_row(size)
-            row[:] = np.log(values[position].astype(np.float64)) if name == "probs" else values[position]
-        if listed is not None:
-            return Row.from_log_probabilities(listed[position][listed[position] >= 0], row[listed[position] >= 0])
-        return Row(row, offset_known=name not in ("logprobs", "probs"))
-
     tokens, prompt = _ids(arrays, "next_tokens"), _ids(arrays, "prompt_tokens")
-    if tokens is not None and len(tokens) != len(values):
-        raise LabError(f"'next_tokens' has {len(tokens)} ids for {len(values)} rows; it needs one a row.")
-    passage = Passage(0, len(values), () if prompt is None else tuple(prompt.tolist()))
-    return Recording(
-        kind, len(values), read_row, tokens, vocabulary, size if listed is None else None, lambda _: passage, about
+    if tokens is not None and len(tokens) != count:
+        raise LabError(f"'next_tokens' has {len(tokens)} ids for {count} rows; it needs one a row.")
+    passage = Passage(0, count, () if prompt is None else tuple(prompt.tolist()))
+    read_row = (
+        _partial_rows(arrays, lambda position: as_logits(values[position], meaning), values.shape)
+        if is_partial
+        else lambda position: dense_row(values[position], meaning)
     )
+    kind = f"{kind}, read as {read_as}"
+    return Recording(kind, count, read_row, tokens, vocabulary, None if is_partial else size, lambda _: passage, about)
 
 
 def write_dump(
@@ -185,6 +216,7 @@ def write_dump(
         draft = Path(folder, "dump")
         with zipfile.ZipFile(draft, "w") as archive:
             arrays = _write_rows(archive, iter(rows), len(tokens), np.dtype(dtype))
+            about = {**about, "invented_ids": True} if vocabulary.invented else about
             pieces = [vocabulary.piece(token) for token in range(max(vocabulary.pieces, default=-1) + 1)]
             arrays |= {
                 "prompt_tokens": np.array(prompt, np.int32),
@@ -200,20 +232,30 @@ def write_dump(
         draft.replace(path)
 
 
-def _write_rows(archive: zipfile.ZipFile, rows: Any, count: int, dtype: np.dtype) -> dict[str, np.ndarray]:
+def _padded(rows: list[Row]) -> dict[str, np.ndarray]:
+    """Each row's likeliest tokens, without any that was listed from further down."""
+    width = min(max(len(row.ids) for row in rows), MOST_LISTED)
+    ids, logprobs = np.full((len(rows), width), -1, np.int32), np.full((len(rows), width), -np.inf, np.float32)
+    ceilings = np.empty(len(rows), np.float32)
+    for index, row in enumerate(rows):
+        last_that_fits = float(np.sort(row.logits)[-width]) if len(row.ids) > width else -math.inf
+        ceilings[index] = max(row.unseen_ceiling, last_that_fits)
+        kept = np.sort(np.argsort(-row.logits)[: int(max(1, min(row.depth, width)))])
+        ids[index, : len(kept)], logprobs[index, : len(kept)] = row.ids[kept], row.logits[kept]
+    return {"row_ids": ids, "logprobs": logprobs, "row_ceilings": ceilings}
+
+
+def _write_rows(archive: zipfile.ZipFile, rows: Iterator[Row], count: int, dtype: np.dtype) -> dict[str, np.ndarray]:
     """Whole rows go straight into the archive. Partial rows are small, and come back as padded arrays."""
     first = next(rows)
-    if first.partial:
-        listed = [first, *rows]
-        ids = np.full((count, max(len(row.ids) for row in listed)), -1, np.int32)
-        logprobs = np.full(ids.shape, -np.inf, np.float32)
-        for index, row in enumerate(listed):
-            ids[index, : len(row.ids)], logprobs[index, : len(row.ids)] = row.ids, row.logits
-        return {"row_ids": ids, "logprobs": logprobs}
+    if first.partial or not first.offset_known:  # A server's, of which any may be whole and any partial.
+        others = list(rows)
+        if any(row.partial for row in (first, *others)):
+            return _padded([first, *others])
+        rows = iter(others)
     with archive.open("logits.npy" if first.offset_known else "logprobs.npy", "w", force_zip64=True) as member:
         header = {"descr": dtype.str, "fortran_order": False, "shape": (count, len(first.logits))}
         np.lib.format.write_array_header_1_0(member, header)
-        member.write(first.logits.astype(dtype).tobytes())
-        for row in rows:
+        for row in chain([first], rows):
             member.write(row.logits.astype(dtype).tobytes())
     return {}

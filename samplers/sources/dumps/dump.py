@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from samplers.data import Ints, Row, Tokens, Vocabulary
-from samplers.errors import LabError
-from samplers.sources.base import Context, Progress, Source, SourceSpec, fingerprint, no_progress
+from samplers.errors import LabError, blaming
+from samplers.paths import without_folders
+from samplers.sources.base import Context, Progress, Source, SourceSpec, no_progress
+from samplers.sources.dumps.opened_files import OpenedFiles
 
 STRETCH = 256  # Draws run over this many rows at most, so that any row of a huge dump is near a start.
 MAX_VOCABULARY = 1 << 21
@@ -47,11 +49,11 @@ def checked_size(size: int) -> int:
 class Dump(Source):
     """It holds one recorded text, and cannot write another."""
 
-    def __init__(self, path: Path, spec: SourceSpec, recording: Recording) -> None:
+    def __init__(self, path: Path, spec: SourceSpec, recording: Recording, files: OpenedFiles) -> None:
         super().__init__()
         if not recording.count:
             raise LabError(f"{path.name} holds no rows of logits.")
-        self.path, self.spec, self.recording = path, spec, recording
+        self.path, self.spec, self.recording, self._files = path, spec, recording, files
         self.name = str(recording.about.get("title", path.name))
         self.vocabulary, self.count = recording.vocabulary, recording.count
         self.row_at(0)
@@ -71,12 +73,21 @@ class Dump(Source):
 
     def row_at(self, position: int) -> Row:
         self._check(position)
-        if (row := self.rows.get(position)) is not None:
-            return row
         try:
-            return self.rows.put(position, self.recording.read_row(position))
+            row = self.rows.get(position) or self._read_row(position)
+        finally:
+            self.check_unchanged()  # After the read, and in place of any error that a change caused.
+        return self.rows.put(position, row)
+
+    def _read_row(self, position: int) -> Row:
+        try:
+            with blaming("It cannot be read", OSError):
+                return self.recording.read_row(position)
         except LabError as error:
             raise LabError(f"Row {position} of {self.path.name}: {error}") from error
+
+    def check_unchanged(self) -> None:
+        self._files.check_unchanged()
 
     def _check(self, position: int) -> None:
         if not 0 <= position < self.count:
@@ -111,9 +122,9 @@ class Dump(Source):
         return self.passage(context.start).prompt_text + super().lead_in(context)
 
     def identity(self) -> dict[str, Any]:
-        return {"name": self.name, "fingerprint": fingerprint(self.path)}
+        return {"name": self.name, "fingerprint": self._files.fingerprint}
 
     def describe(self) -> str:
-        model = self.recording.about.get("model")
+        model = without_folders(str(self.recording.about.get("model") or ""))
         rows = f"{self.count:,} recorded {'row' if self.count == 1 else 'rows'}"
-        return f"{rows} from {model}" if model else f"{rows} ({self.recording.kind})"
+        return f"{rows}{model and f' from {model}'} ({self.recording.kind})"

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
-from samplers.data import Row, Vocabulary
+from samplers.data import ROUNDING, Row, Vocabulary
 from samplers.errors import LabError
 from samplers.sources.dumps.dump import MAX_VOCABULARY, Passage, Recording
 
 PLACEHOLDER = -9998.0  # vLLM and OpenAI write −9999, and llama-server the lowest float, for "no value".
+SMALLEST_VOCABULARY = 256  # Every tokenizer has a token for each byte.
 
 
 class Listed(NamedTuple):
@@ -23,6 +25,7 @@ class Listed(NamedTuple):
 class ListedRow(NamedTuple):
     chosen: Listed | None
     alternatives: list[Listed]
+    ranked: list[Listed] | None = None  # The alternatives that outrank every unlisted token, if not all do.
 
 
 def log_of(probability: float) -> float:
@@ -61,6 +64,10 @@ class GrowingVocabulary(Vocabulary):
                 self.ids.setdefault(piece, token)
             return token
 
+    def learn_ends(self, tokens: Iterable[int]) -> None:
+        with self._lock:
+            self.end_tokens = self.end_tokens.union(tokens)
+
     def values(self, step: ListedRow) -> dict[int, float]:
         """Each listed token's value. Tokens that share a text and have no id count as one."""
         values: dict[int, float] = {}
@@ -72,15 +79,27 @@ class GrowingVocabulary(Vocabulary):
             values.setdefault(self.learn(step.chosen.id, step.chosen.piece), step.chosen.value)
         return values
 
-    def row(self, step: ListedRow) -> Row:
+    def row(self, step: ListedRow, cut_short: bool = False, prompt_known: bool = True) -> Row:
+        """`cut_short` says that the list is the top of a longer one, unless it holds every id."""
         values = self.values(step)
         if not values:
             raise LabError("A position lists no token with a usable probability.")
-        return Row.from_log_probabilities(list(values), list(values.values()))
+        row = Row.from_log_probabilities(list(values), list(values.values()), cut_short, prompt_known=prompt_known)
+        has_every_id = not self.invented and max(values) + 1 == len(values) >= SMALLEST_VOCABULARY
+        if has_every_id and row.unseen_mass < 1e-3:
+            return Row(row.logits, offset_known=False, prompt_known=prompt_known)
+        # Taken before tokens that share a text are merged, and without the chosen one, which can be of any rank.
+        ranked = step.alternatives if step.ranked is None else step.ranked
+        usable = (listed.value for listed in ranked if listed.value > PLACEHOLDER)
+        return replace(row, ceiling=float(np.float32(min(usable, default=math.log(row.unseen_mass + ROUNDING)))))
 
 
 def listed_recording(
-    kind: str, passages: Iterable[tuple[str, Sequence[ListedRow]]], logits: bool = False, model: str = ""
+    kind: str,
+    passages: Iterable[tuple[str, Sequence[ListedRow]]],
+    logits: bool = False,
+    from_server: bool = False,
+    model: str = "",
 ) -> Recording:
     """`passages` holds each text's prompt, if known, and its steps."""
     vocabulary, rows, tokens, passage_of = GrowingVocabulary(), list[Row](), [], []
@@ -92,7 +111,7 @@ def listed_recording(
                 whole = len(ids) and ids[-1] == len(ids) - 1
                 rows.append(Row(values.astype(np.float32), None if whole else ids.astype(np.int32)))
             else:
-                rows.append(vocabulary.row(step))
+                rows.append(vocabulary.row(step, cut_short=from_server, prompt_known=not from_server))
             if step.chosen:
                 tokens.append(vocabulary.learn(step.chosen.id, step.chosen.piece))
     recorded = tokens if len(tokens) == len(rows) else None

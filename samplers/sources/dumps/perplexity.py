@@ -8,6 +8,7 @@ import numpy as np
 from samplers.data import Row
 from samplers.errors import LabError
 from samplers.sources.dumps.dump import Passage, Recording, checked_size
+from samplers.sources.dumps.stored_array import StoredArray
 
 MAGIC = b"_logits_"
 HEADER = struct.Struct("<8s3i")
@@ -33,8 +34,10 @@ def read(path: Path) -> Recording:
     if tokens.min() < 0 or tokens.max() >= size:
         raise LabError(f"{path.name} is damaged: it holds token ids outside its vocabulary.")
 
+    rows = StoredArray(path, rows_start, (chunks * rows_in_chunk, row_bytes // 2), np.dtype("<u2"))
+
     def stored(position: int) -> tuple[float, float, np.ndarray]:
-        steps = np.fromfile(path, "<u2", row_bytes // 2, offset=rows_start + position * row_bytes)
+        steps = rows[position]
         scale, base = steps[:4].view("<f4").tolist()
         if not (0 <= scale * STEPS < 100 and -200 < base <= 0):
             raise LabError(f"{path.name} is damaged: a row's scale is impossible.")

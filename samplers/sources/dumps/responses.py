@@ -31,6 +31,17 @@ def _entry(entry: dict[str, Any]) -> Listed:
     return _named(entry["token"], entry["logprob"], entry.get("id"), entry.get("bytes"))
 
 
+def _beside(chosen: Listed, alternatives: list[Listed]) -> list[Listed]:
+    return [listed for listed in alternatives if (listed.id, listed.piece) != (chosen.id, chosen.piece)]
+
+
+def _step_from_texts(chosen: Listed, values: dict[str, float]) -> ListedRow:
+    """A map holds the chosen token whatever its rank, and only one of the tokens that share a text."""
+    alternatives = [_named(*rival) for rival in values.items()]
+    may_hide_tokens = any(not text or "\N{REPLACEMENT CHARACTER}" in text for text in values)
+    return ListedRow(chosen, alternatives, [] if may_hide_tokens else _beside(chosen, alternatives))
+
+
 def _step(entry: dict[str, Any]) -> ListedRow:
     if "top_probs" in entry:
         raise LabError("These are post_sampling_probs: the samplers have already cut them. Ask again without it.")
@@ -38,9 +49,11 @@ def _step(entry: dict[str, Any]) -> ListedRow:
         alternatives = [_named(rival["tok_str"], log_of(rival["prob"])) for rival in entry["probs"]]
         return ListedRow(_named(entry["content"], None), alternatives)
     if "token" in entry:
-        return ListedRow(_entry(entry), [_entry(rival) for rival in entry.get("top_logprobs") or ()])
+        chosen, alternatives = _entry(entry), [_entry(rival) for rival in entry.get("top_logprobs") or ()]
+        # vLLM lists the chosen token first, whatever its rank.
+        return ListedRow(chosen, alternatives, alternatives[1:] if alternatives[:1] == [chosen] else None)
     by_id = [_named(rival.get("decoded_token") or "", rival["logprob"], int(token)) for token, rival in entry.items()]
-    return ListedRow(by_id[0], by_id)  # vLLM's maps list the actual token first.
+    return ListedRow(by_id[0], by_id, by_id[1:])  # vLLM's maps list the actual token first.
 
 
 def steps_of(part: dict[str, Any]) -> list[ListedRow]:
@@ -54,7 +67,7 @@ def steps_of(part: dict[str, Any]) -> list[ListedRow]:
             strict=True,
         )
         return [
-            ListedRow(_named(text, value), [_named(*rival) for rival in rivals.items()])
+            _step_from_texts(_named(text, value), rivals)
             for text, value, rivals in columns
             if rivals is not None  # An echoed prompt's first token has no distribution.
         ]
@@ -105,4 +118,4 @@ def read(text: str) -> Recording:
         raise LabError("This JSON holds no log-probabilities. Save a response that was asked for them.")
     if not any(len(step.alternatives) > 1 for _, steps in passages for step in steps):
         raise LabError(NO_ALTERNATIVES)
-    return listed_recording("saved response", passages, model=str(documents[0].get("model") or ""))
+    return listed_recording("saved response", passages, from_server=True, model=str(documents[0].get("model") or ""))

@@ -54,15 +54,32 @@ def _whole(cell: str) -> int:
         return int(cell.strip().removesuffix(".0"))
 
 
+def _without_padding(text: str, delimiter: str) -> str:
+    """Without the one space after each separator. Quoted cells stay as they are."""
+    cell_start = rf'(?:^|({re.escape(delimiter)})(?: ++(?=")| ?))("(?:[^"]|"")*+")?'
+    return re.sub(cell_start, r"\1\2", text, flags=re.MULTILINE)
+
+
+def _is_total(piece: bytes | None, value: float, values_above: list[float]) -> bool:
+    """A spreadsheet's last line. "Total" can be a token too, so the sum must fit as well."""
+    is_labelled = (piece or b"").strip(b" :").lower() in (b"total", b"sum")
+    return is_labelled and len(values_above) > 1 and math.isclose(value, sum(values_above), rel_tol=1e-3)
+
+
 def read(text: str) -> Recording:
     with blaming("This table cannot be read", csv.Error):
         delimiter, header, headings, columns = _find_header(text)
-        # A token's leading space matters, unless the header shows that every separator has one after it.
+        # A token's leading space matters, so only the padding that the header shows is taken off.
         padded = all(heading.startswith(" ") for heading in headings[1:])
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=padded)
+        aligned = padded and any(heading.startswith("  ") for heading in headings[1:])
+        text = _without_padding(text, delimiter) if padded else text
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=aligned)
         records = [(reader.line_num, cells) for cells in reader]
     kind = next(name for name in VALUES if name in columns)
+    if "token" in columns and not any(any(cells[columns["token"] :][:1]) for _, cells in records[header + 1 :]):
+        del columns["token"]
     positions: dict[int, list[Listed]] = {}
+    values: list[float] = []
     for line, cells in records[header + 1 :]:
         if not "".join(cells).strip() or cells == records[header][1]:
             continue
@@ -72,6 +89,11 @@ def read(text: str) -> Recording:
             value = _number(cells[columns[kind]])
             token = _whole(cells[columns["id"]]) if "id" in columns else None
             piece = cells[columns["token"]].encode() if "token" in columns else None
+            if token is None and piece is None:
+                raise ValueError("the token column is empty, and there is no id column")
+            if token is None and _is_total(piece, value, values):
+                raise ValueError("it looks like the total of the lines above, not a token. Delete it")
+            values.append(value)
             position = _whole(cells[columns["position"]]) if "position" in columns else 0
             positions.setdefault(position, []).append(
                 Listed(token, piece, log_of(value) if kind == "probability" else value)
