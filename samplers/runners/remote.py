@@ -1,21 +1,26 @@
 """Lets a server write whole replies with the exported preset, as many at once as it has slots."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import wait
+from contextlib import closing, suppress
+from functools import partial
 from queue import Empty, SimpleQueue
-from threading import Event
 from typing import Any
 
 from samplers.engines import ENGINES
+from samplers.errors import LabError
 from samplers.formats.base import all_values
 from samplers.formats.llama_server import request_settings
 from samplers.formats.vllm import VllmRequest
 from samplers.preset import Preset
 from samplers.runners.writer import Writer
-from samplers.sources.servers.server import StreamedToken
+from samplers.sources.base import LiveSource
+from samplers.sources.servers.endings import Ending
+from samplers.sources.servers.errands import POLL_SECONDS, Errand
+from samplers.sources.servers.server import Server, StreamedToken
 
-POLL_SECONDS = 0.1
+Event = StreamedToken | Ending | Exception
 
 
 def settings_for(preset: Preset) -> dict[str, Any]:
@@ -24,45 +29,72 @@ def settings_for(preset: Preset) -> dict[str, Any]:
     return VllmRequest().settings(preset) if preset.engine == "vllm" else request_settings(preset)
 
 
-def write(server: Any, writers: Sequence[Writer]) -> Iterator[None]:
-    events: SimpleQueue[tuple[Writer, StreamedToken | Exception | None]] = SimpleQueue()
-    stopped = Event()
-
-    def listen(writer: Writer) -> None:
-        task = writer.task
-        try:
-            if not stopped.is_set():
-                with closing(
-                    server.write(task.context, settings_for(task.preset) | {"seed": task.seed}, writer.limit)
-                ) as reply:
-                    for written in reply:
-                        if stopped.is_set() or writer.reroll.finish:  # Stop strings are watched for here.
-                            break
-                        events.put((writer, written))
-            events.put((writer, None))
-        except Exception as error:
-            events.put((writer, error))
-
-    pool = ThreadPoolExecutor(server.width)
-    pool.map(listen, writers)
+def _check_model(server: Server) -> Iterator[None]:
+    check = Errand(server.check_unchanged)
     try:
-        remaining = len(writers)
-        while remaining:
-            try:
+        while not wait([check.outcome], POLL_SECONDS).done:
+            yield
+        check.outcome.result()
+    finally:
+        check.drop()
+
+
+def _listen(server: Server, writer: Writer, events: SimpleQueue[tuple[Writer, Event]]) -> None:
+    task = writer.task
+    try:
+        settings = settings_for(task.preset) | {"seed": task.seed}
+        with closing(server.write(task.context, settings, writer.limit)) as reply:
+            for event in reply:
+                events.put((writer, event))
+    except Exception as error:
+        events.put((writer, error))
+
+
+def _apply(event: Event, writer: Writer) -> Exception | None:
+    """Returns the error that ended the reply, if one did."""
+    if isinstance(event, Exception):
+        writer.end("failed")
+        return event
+    if not isinstance(event, StreamedToken):
+        writer.end(event)
+    elif event.position >= writer.limit:
+        writer.end("length")
+    else:
+        if event.position < len(writer.reply):
+            writer.restart()
+        try:
+            writer.receive(event.token, event.row)
+        except LabError as error:  # It asked for a longer list, and that failed.
+            return _apply(error, writer)
+    return None
+
+
+def write(server: LiveSource, writers: Sequence[Writer]) -> Iterator[None]:
+    """Yields after each token, and at intervals while the server is silent. Closing it hangs up on the server.
+
+    After a failure no new reply starts, those in flight may finish, and then the error is raised.
+    """
+    assert isinstance(server, Server)
+    yield from _check_model(server)
+    events: SimpleQueue[tuple[Writer, Event]] = SimpleQueue()
+    waiting = deque(writers)
+    in_flight: dict[Writer, Errand[None]] = {}
+    failure = None
+    try:
+        while waiting or in_flight:
+            while waiting and len(in_flight) < server.width:
+                writer = waiting.popleft()
+                in_flight[writer] = Errand(partial(_listen, server, writer, events))
+            with suppress(Empty):
                 writer, event = events.get(timeout=POLL_SECONDS)
-            except Empty:
-                yield
-                continue
-            if isinstance(event, Exception):
-                raise event
-            if event is None:
-                writer.end("end")
-                remaining -= 1
-            elif not writer.reroll.finish:
-                if event.index < len(writer.reply):
-                    writer.restart()
-                writer.receive(event.token, event.row)
+                if writer in in_flight and (error := _apply(event, writer)):
+                    failure = failure or error
+                    waiting.clear()
+                if writer in in_flight and writer.reroll.finish:  # Stop strings are watched for here.
+                    in_flight.pop(writer).drop()
             yield
     finally:
-        stopped.set()
-        pool.shutdown(wait=False, cancel_futures=True)
+        for errand in in_flight.values():
+            errand.drop()
+    if failure:
+        raise failure

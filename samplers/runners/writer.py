@@ -41,15 +41,16 @@ class Writer:
         self.sampler.accept(token)
         at = flow[-1].position(token)
         p = float(flow[-1].probabilities()[at]) if at >= 0 else 0.0
+        if token in self.source.vocabulary.end_tokens:
+            self.end("end")
         self._add(Pick.of(token, row, p if needs_odds else math.nan), force is not None)
+        if len(self.reply) >= self.limit:
+            self.end("length")
 
-    def receive(self, token: int, row: Row | None) -> None:
-        """Add a token that the server drew, with the row that it listed, if any."""
+    def receive(self, token: int, row: Row) -> None:
+        """Add a token that the server drew, with the row that it listed. The server says when the reply is over."""
         key = (self.task.context, self.reply)
-        known = self.source.cached(*key)
-        if row and (known is None or len(known.logits) <= len(row.logits) + 1):
-            self.source.rows.put(key, row)
-        row = row or self.source.row(*key)
+        self.source.rows.put(key, row)
         if self.reroll.rows is not None:
             self.reroll.rows.append(row)
         while math.isnan((pick := Pick.of(token, row)).p_original) and (longer := self.source.deeper(*key, row)):
@@ -57,6 +58,9 @@ class Writer:
         self._add(pick, forced=False)
 
     def end(self, finish: Finish) -> None:
+        """The first reason stands. Reaching a limit that the context set is `context`, not `length`."""
+        if finish == "length" and self.limit < self.task.max_tokens:
+            finish = "context"
         self.reroll.finish = self.reroll.finish or finish
 
     def _add(self, pick: Pick, forced: bool) -> None:
@@ -64,9 +68,5 @@ class Writer:
         self.reply += (pick.token,)
         piece = self.source.vocabulary.piece(pick.token)
         self._written += piece
-        if pick.token in self.source.vocabulary.end_tokens:
-            self.end("end")
-        elif not forced and any(stop in self._written[-len(stop) - len(piece) :] for stop in self._stops):
+        if not forced and any(stop in self._written[-len(stop) - len(piece) :] for stop in self._stops):
             self.end("stop")
-        elif len(self.reply) >= self.limit:
-            self.end("length" if self.limit == self.task.max_tokens else "context")

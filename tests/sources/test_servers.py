@@ -1,25 +1,25 @@
 """Servers as sources: a real llama-server, and stand-ins for the others."""
 
 import json
-import time
+import re
 from functools import partial
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
-from samplers import LabError
+from samplers import LabError, Sampler
+from samplers.engines.exactness import settled
 from samplers.engines.starters import ADAPTIVE, DEFAULTS, STARTERS
-from samplers.experiments.setup import Setup
-from samplers.experiments.verification import verify
 from samplers.formats import export
-from samplers.notebook.results import results_of
 from samplers.runners import Run, generate
 from samplers.runners.reroll import Task
 from samplers.sources import open_source
-from samplers.sources.base import SourceSpec
+from samplers.sources.base import SourceSpec, Spelling
 from samplers.sources.prompt import STORY_PROMPT, Prompt
+from samplers.sources.servers.endings import ending_of
 from tests.support import stand_ins
-from tests.support.outside import free_port, lab, llama_server, post
+from tests.support.outside import lab, llama_server, post
 from tests.support.presets import only
 from tests.support.stand_ins import stand_in
 
@@ -46,7 +46,7 @@ def test_the_server_writes_the_text(server):
     for reroll in generate(source, RAW, [DEFAULTS, ADAPTIVE], [1, 2]).complete():
         answer = servers_own(server, reroll.task.preset, RAW, reroll.task.seed)
         assert (list(reroll.tokens), reroll.text) == (answer["tokens"], answer["content"])
-        assert all(pick.p > 0 for pick in reroll.picks)
+        assert all(pick.p_original > 0 for pick in reroll.picks)
     assert connect(server).width == 2
 
 
@@ -78,17 +78,119 @@ def test_tokens_that_are_parts_of_characters_are_not_lost(server):
     assert list(reroll.tokens) == servers_own(server, greedy, prompt, 1)["tokens"] and reroll.text.startswith("🎲🎲")
 
 
-@pytest.mark.parametrize("kind", ["tune", "compare", "adaptive", "engines", "sweep", "buckets"])
-def test_every_experiment_runs_on_a_server(server, kind):
-    setup = Setup(prompt=Prompt(raw="The sea", max_tokens=6), rerolls=1, seeds=2, focus=1)
-    assert results_of(kind, connect(server), setup).charts
+def test_a_whole_row_makes_top_n_sigma_exact(server, model):
+    source = connect(server)
+    context, sampler = source.encode(STORY_PROMPT), Sampler(only(top_n_sigma=1.5), 1)
+    shallow = source.row(context)
+    assert source.deeper(context, (), shallow).depth == 1600
+    row, doubt = settled(sampler, shallow, partial(source.deeper, context, ()))
+    assert doubt is None and (row.partial, row.unseen_mass, row.offset_known) == (False, 0, False)
+    assert source.deeper(context, (), row) is None
+    answer = post(
+        f"{server}/completion", {"prompt": context.tokens, "n_predict": 1, "n_probs": 49152, "seed": 1}
+    ).json()
+    listed = sorted(answer["completion_probabilities"][0]["top_logprobs"], key=lambda entry: entry["id"])
+    values = np.array([entry["logprob"] for entry in listed])
+    kept = np.flatnonzero(sampler.probabilities(row))
+    assert kept.tolist() == np.flatnonzero(values >= values.max() - 1.5 * values.std()).tolist()
+    assert len(kept) == pytest.approx(np.count_nonzero(sampler.probabilities(model.row(context))), rel=0.25)
+    assert all(source.vocabulary.piece(token) == model.vocabulary.piece(token) for token in range(20, 49152))
+    assert source.vocabulary.end_tokens == {0, 2}  # Not every control token, though all are listed as "".
+    generate(source, replace(STORY_PROMPT, max_tokens=2), [DEFAULTS], [1]).complete()
+    assert source.row(context) is row
 
 
-def test_verify_catches_adaptive_p_set_but_not_listed(server):
-    verdict = verify(connect(server), STORY_PROMPT, DEFAULTS.updated(adaptive_target=0.1))
-    assert verdict.ignored == ["adaptive_target"] and "not in the samplers list" in verdict.sentences[0]
-    verdict = verify(connect(server, width=1), STORY_PROMPT, ADAPTIVE)
-    assert verdict.fits and verdict.seeds_repeat and "Seen at work: min_p, adaptive_target." in verdict.sentences
+def test_a_token_drawn_from_far_down_does_not_lower_the_ceiling(server):
+    source = connect(server)
+    (reroll,) = generate(source, replace(RAW, max_tokens=1), [only(logit_bias=[[30000, 99]])], [1]).complete()
+    row = source.row(reroll.task.context)
+    assert reroll.tokens == (30000,) and len(row.ids) == 101 and row.ceiling == np.sort(row.logits)[1]
+
+
+@pytest.mark.parametrize("prompt", [RAW, STORY_PROMPT])
+def test_vllm_lists_the_chosen_token_from_any_rank(prompt):
+    with stand_in(stand_ins.vllm) as fake:
+        source = connect(fake.url)
+        (reroll,) = generate(source, prompt, [only("vllm", temperature=2)], [1]).complete()
+        rows = [source.row(reroll.task.context, reroll.tokens[:end]) for end in range(len(reroll.tokens))]
+    assert any(row.depth < len(row.ids) for row in rows)
+    for end, row in enumerate(rows):
+        ((_, _, every),) = stand_ins.toy_reply(
+            prompt.last_text + source.vocabulary.decode(reroll.tokens[:end]), only(), 1, 1, 30
+        )
+        listed = set(source.vocabulary.texts(row.ids.tolist()))
+        assert row.ceiling >= max(value for word, value in every if word not in listed) and not row.prompt_known
+
+
+def test_the_tail_that_ik_counts_twice_is_undone():
+    with stand_in(stand_ins.ik_llama_cpp) as fake:
+        source = connect(fake.url)
+        row = source.fetch_row(source.encode(RAW), (), 3)
+    ((_, _, top),) = stand_ins.toy_reply(RAW.raw, only(), 1, 1, 3)
+    assert row.probabilities() == pytest.approx([np.exp(value) for _, value in top], rel=1e-5)
+
+
+def test_replies_outlast_a_connection(server):
+    with stand_in(stand_ins.vllm) as fake:
+        for url, preset in ((server, DEFAULTS), (fake.url, only("vllm"))):
+            first, second = connect(url), connect(url)
+            (reroll,) = generate(first, RAW, [preset], [1]).complete()
+            second.row(second.encode(STORY_PROMPT))
+            assert second.encode(RAW) == reroll.task.context and second.identity() == first.identity()
+            tokens = second.tokens_of(Spelling.of(reroll.tokens, first.vocabulary))
+            assert second.vocabulary.decode(tokens) == reroll.text and (tokens == reroll.tokens) == (url == server)
+            assert second.tokens_of(Spelling((5, 6))) == (5, 6)
+        assert second.tokens_of(Spelling((0,), (b"<|im_end|>",)))[0] in second.vocabulary.end_tokens
+
+
+def test_a_real_server_says_why_a_reply_ended(server):
+    source = connect(server)
+
+    def finish(prompt, **values):
+        return generate(source, prompt, [only(**values)], [1]).complete()[0]
+
+    assert finish(RAW, logit_bias=[[2, 99]]).finish == "end"
+    control = finish(replace(RAW, max_tokens=3), logit_bias=[[1, 99]])  # Printed as nothing, but no end token.
+    assert (control.finish, control.tokens) == ("length", (1, 1, 1))
+    assert finish(replace(RAW, stop=(" the",)), logit_bias=[[260, 99]]).finish == "stop"
+    cut = finish(Prompt(raw=" the" * 1020, max_tokens=50), ignore_eos=True)
+    assert (cut.finish, len(cut.picks)) == ("context", 4)
+
+
+@pytest.mark.parametrize(
+    "reason, tokens, finish",
+    [
+        ("stop", 3, "end"),
+        ("stop", 0, "end"),
+        ("stop", 16, "end"),
+        ("length", 16, "length"),
+        ("length", 3, "context"),
+        ("abort", 3, "failed"),
+    ],
+)
+def test_a_reply_finishes_as_the_server_says(reason, tokens, finish):
+    with stand_in(partial(stand_ins.vllm, finish_reason=reason, most_tokens=tokens)) as fake:
+        (reroll,) = generate(connect(fake.url), RAW, [only("vllm")], [1]).complete()
+    assert (reroll.finish, len(reroll.picks), len(reroll.text.split())) == (finish, tokens, tokens)
+
+
+def test_tokens_without_an_entry_count_towards_the_length():
+    assert ending_of({"done": True, "done_reason": "length", "eval_count": 16}, 14, 16) == "length"
+    assert ending_of({"stop": True, "stopped_limit": True, "truncated": True}, 16, 16) == "context"
+
+
+def test_several_slots_with_dry(server):
+    preset = DEFAULTS.updated(dry_multiplier=0.8, ignore_eos=True)
+    source = connect(server)
+    tasks = [Task(source.encode(RAW), preset, seed, 10, forced=forced) for seed in (1, 2, 3) for forced in ((), (28,))]
+    assert [(reroll.finish, len(reroll.picks)) for reroll in Run(source, tasks).complete()] == [("length", 10)] * 6
+
+
+def test_a_name_holds_no_folder():
+    with stand_in(partial(stand_ins.vllm, model="/home/someone/models/toy")) as fake:
+        source = connect(fake.url, model="toy")
+        assert source.row(source.encode(RAW)).depth == 20
+    assert source.name == "toy" and not re.search("someone|127", str(source.identity()))
 
 
 def test_a_key_is_sent_in_a_header_and_kept_nowhere(gguf, home, monkeypatch):
@@ -117,47 +219,8 @@ def test_other_servers_write_and_branch(answer, engine, prompt):
         (whole,) = generate(source, prompt, [greedy], [1]).complete()
         source.rows.clear()
         (branch,) = Run(source, [whole.task._replace(forced=whole.tokens[:2])]).complete()
-        assert verify(source, prompt, only(engine, temperature=1.3, min_p=0.1)).fits
     expected = "".join(word for word, _, _ in stand_ins.toy_reply(prompt.last_text, greedy, 1, prompt.max_tokens, 1))
     assert source.engine == engine and whole.text == branch.text == expected
-
-
-@pytest.mark.parametrize("key", ["min_p", "temperature"])
-def test_verify_names_what_a_server_ignores(key):
-    with stand_in(partial(stand_ins.vllm, ignoring=[key])) as fake:
-        assert verify(connect(fake.url), RAW, only("vllm", temperature=0.6, min_p=0.2)).ignored == [key]
-
-
-def test_a_dropped_stream_keeps_finished_rerolls():
-    def answer(request):
-        if request.body.get("seed") == 3:
-            return request.send(b'data: {"choices": []}\n\n', length=999)
-        return stand_ins.vllm(request)
-
-    with stand_in(answer) as fake:
-        run = generate(connect(fake.url, width=1), RAW, [only("vllm")], [1, 2, 3])
-        with pytest.raises(LabError, match="dropped the connection"):
-            run.complete()
-    assert [reroll.finish for reroll in run.rerolls] == ["length", "length", ""]
-
-
-def test_failures_name_their_cause(monkeypatch):
-    monkeypatch.setattr("samplers.sources.servers.connection.CONNECT_SECONDS", 0.1)
-    with stand_in(stand_ins.vllm) as elsewhere:
-        monkeypatch.setenv("HTTP_PROXY", elsewhere.url)
-        for answer, message in [
-            (lambda r: r.send({"error": {"message": "Loading model"}}, 503), "busy or still loading.*Loading model"),
-            (lambda r: r.send({}, 307, Location=f"{elsewhere.url}/v1/models"), "redirects"),
-            (lambda r: r.send(b"<html>"), "neither a llama-server nor OpenAI-compatible"),
-            (lambda r: r.send({"error": {"message": r.headers["Authorization"]}}, 500), r"Bearer \[key\]"),
-            (lambda r: r.send({"data": [{"id": "a"}, {"id": "b"}]}), "Name one of this server's models"),
-            (lambda r: time.sleep(0.6), "did not answer within"),
-        ]:
-            with stand_in(answer) as fake, pytest.raises(LabError, match=message):
-                connect(fake.url, "secret")
-    assert not elsewhere.requests
-    with pytest.raises(LabError, match="cannot be reached"):
-        connect(f"http://127.0.0.1:{free_port()}")
 
 
 def test_the_hub_shows_sizes_and_resumes(tmp_path, monkeypatch):

@@ -67,11 +67,17 @@ def serving(command, port, health, **options):
 
 
 @contextmanager
-def llama_server(*flags):
-    port = free_port()
-    with serving(
-        [program("llama-server"), "--host", "127.0.0.1", "--port", port, "-t", 2, *flags], port, "/health"
-    ) as (url, _):
+def llama_server_process(*flags, port=None):
+    """Yields the address and the process."""
+    port = port or free_port()
+    command = [program("llama-server"), "--host", "127.0.0.1", "--port", port, "-t", 2, *flags]
+    with serving(command, port, "/health") as started:
+        yield started
+
+
+@contextmanager
+def llama_server(*flags, port=None):
+    with llama_server_process(*flags, port=port) as (url, _):
         yield url
 
 

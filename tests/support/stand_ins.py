@@ -58,12 +58,14 @@ def events(chunks):
     return b"".join(b"data: " + json.dumps(chunk).encode() + b"\n\n" for chunk in chunks)
 
 
-def vllm(request, ignoring=()):
+def vllm(request, ignoring=(), model="toy", finish_reason="length", most_tokens=8192):
     body = request.body
     if request.path == "/v1/models":
-        return request.send({"object": "list", "data": [{"id": "toy", "owned_by": "vllm"}]})
+        return request.send({"object": "list", "data": [{"id": model, "owned_by": "vllm"}]})
     if not request.path.endswith("/completions"):
         return request.send({"detail": "Not Found"}, 404)
+    if body["model"] != model:
+        return request.send({"error": {"message": "The model does not exist."}}, 404)
     is_chat = "chat" in request.path
     if is_chat and body["messages"][-1]["role"] == "assistant" and not body.get("continue_final_message"):
         return request.send({"error": {"message": "a new turn would start here"}}, 400)
@@ -71,16 +73,18 @@ def vllm(request, ignoring=()):
     preset = Preset(
         "vllm", {key: body.get(key) for key in ("temperature", "top_k", "top_p", "min_p") if key not in ignoring}
     )
-    choices = []
-    for word, logprob, rivals in toy_reply(text, preset, body.get("seed", 0) + 77, body["max_tokens"], 20):
-        entries = [{"token": w, "logprob": value, "bytes": list(w.encode())} for w, value in [(word, logprob), *rivals]]
-        chat = {"delta": {"content": word}, "logprobs": {"content": [entries[0] | {"top_logprobs": entries[1:]}]}}
+    choices, length = [], min(body["max_tokens"], most_tokens)
+    for word, logprob, rivals in toy_reply(text, preset, body.get("seed", 0) + 77, length, 20):
+        listed = {word: logprob} | dict(rivals)  # The chosen token comes first, whatever its rank.
+        entries = [{"token": w, "logprob": value, "bytes": list(w.encode())} for w, value in listed.items()]
+        chat = {"delta": {"content": word}, "logprobs": {"content": [entries[0] | {"top_logprobs": entries[:20]}]}}
         plain = {
             "text": word,
-            "logprobs": {"tokens": [word], "token_logprobs": [logprob], "top_logprobs": [dict(rivals)]},
+            "logprobs": {"tokens": [word], "token_logprobs": [logprob], "top_logprobs": [listed]},
         }
         choices.append({"index": 0, "finish_reason": None} | (chat if is_chat else plain))
-    choices[-1]["finish_reason"] = "length"
+    choices = choices or [{"index": 0, "text": "", "logprobs": None}]
+    choices[-1]["finish_reason"] = finish_reason
     return request.send(
         events({"choices": [c]} for c in choices) + b"data: [DONE]\n\n" if body["stream"] else {"choices": choices}
     )
@@ -108,12 +112,25 @@ def ik_llama_cpp(request):
         body["n_probs"],
     )
     steps = [
-        {"content": word, "probs": [{"tok_str": w, "prob": float(np.exp(value))} for w, value in rivals]}
+        {"content": word, "probs": [{"tok_str": w, "prob": float(np.exp(value) / total)} for w, value in rivals]}
         for word, _, rivals in reply
+        for total in [2 - sum(np.exp(value) for _, value in rivals)]  # It counts the unlisted tokens twice.
     ]
     last = {"stop": True, "content": "", "completion_probabilities": steps}
     chunks = [{"stop": False, "content": step["content"], "completion_probabilities": [step]} for step in steps]
     return request.send(events([*chunks, last]) if body["stream"] else last)
+
+
+def hanging(answer, hung_up):
+    """Never answers a POST. `hung_up` gets each one whose client has left."""
+
+    def hang(request):
+        if request.command != "POST":
+            return answer(request)
+        request.rfile.read(1)
+        return hung_up.append(request)
+
+    return hang
 
 
 def hub(files, cut_once=None):

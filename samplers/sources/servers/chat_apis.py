@@ -8,25 +8,33 @@ from samplers.data import Tokens
 from samplers.sources.base import Context, SourceSpec
 from samplers.sources.prompt import Prompt
 from samplers.sources.servers.connection import Connection
-from samplers.sources.servers.server import Body, Server
+from samplers.sources.servers.server import Body
+from samplers.sources.servers.text_server import TextServer
 
 UNSTATED_SLOTS = 4
 # Others may take a half-written reply for a finished turn, and list the odds for a new one without a word.
 CONTINUES_REPLIES = ("vllm", "sglang")
 
 
-class OpenAiServer(Server):
+class OpenAiServer(TextServer):
     engine, kind = "vllm", "OpenAI-compatible server"
 
-    def __init__(self, connection: Connection, spec: SourceSpec, model: Body) -> None:
-        super().__init__(connection, spec, str(model["id"]), UNSTATED_SLOTS)
-        self.continues_replies = model.get("owned_by") in CONTINUES_REPLIES
+    def __init__(self, connection: Connection, spec: SourceSpec, model_id: str) -> None:
+        self.model_id = model_id
+        super().__init__(connection, spec, model_id, UNSTATED_SLOTS)
+        self.continues_replies = self.watch.facts.get("owned_by") in CONTINUES_REPLIES
+
+    def model_facts(self) -> Body:
+        for model in self.connection.ask("/v1/models")["data"] or ():
+            if str(model["id"]) == self.model_id:
+                return {key: model.get(key) for key in ("id", "owned_by", "root", "max_model_len", "meta")}
+        return {}
 
     def request(
         self, context: Context, reply: Tokens, settings: Body, max_tokens: int, listed: int
     ) -> tuple[str, Body]:
         prompt, text = self.prompt_and_reply(context, reply)
-        body: Body = settings | {"model": self.name, "max_tokens": max_tokens}
+        body: Body = settings | {"model": self.model_id, "max_tokens": max_tokens}
         if prompt.raw is not None:
             return "/v1/completions", body | {"prompt": prompt.raw + text, "logprobs": listed}
         body |= {"messages": list(msgspec.to_builtins(prompt.messages)), "logprobs": True, "top_logprobs": listed}
@@ -42,22 +50,27 @@ class OpenAiServer(Server):
         return "/v1/chat/completions", body
 
 
-class OllamaServer(Server):
+class OllamaServer(TextServer):
     """Through its own API, because its /v1 drops top-k, min-p and the repetition penalty."""
 
     engine, kind = "ollama", "Ollama"
 
-    def __init__(self, connection: Connection, spec: SourceSpec, model: Body) -> None:
-        super().__init__(connection, spec, str(model["id"]), UNSTATED_SLOTS)
+    def __init__(self, connection: Connection, spec: SourceSpec, model_id: str) -> None:
+        self.model_id = model_id
+        super().__init__(connection, spec, model_id, UNSTATED_SLOTS)
         self.render = lru_cache(maxsize=64)(self._render)
+
+    def model_facts(self) -> Body:
+        models = self.connection.ask_if_there("/api/tags").get("models") or ()
+        return {"digests": [model.get("digest") for model in models if model.get("name") == self.model_id]}
 
     def _render(self, prompt: Prompt) -> str:
         """Many of its templates close a half-written reply, so a chat is rendered once and continued as raw text."""
         if prompt.raw is not None:
             return prompt.raw
-        body = {"model": self.name, "messages": msgspec.to_builtins(prompt.messages), "stream": False}
+        body = {"model": self.model_id, "messages": msgspec.to_builtins(prompt.messages), "stream": False}
         body |= {"_debug_render_only": True} | ({} if prompt.thinking is None else {"think": prompt.thinking})
-        rendered = (self.connection.ask("/api/chat", body).get("_debug_info") or {}).get("rendered_template")
+        rendered = (self.ask("/api/chat", body).get("_debug_info") or {}).get("rendered_template")
         if not isinstance(rendered, str):
             raise self.connection.failure("does not show its rendered chat template. Update Ollama, or use raw text")
         return rendered
@@ -67,7 +80,7 @@ class OllamaServer(Server):
     ) -> tuple[str, Body]:
         prompt, text = self.prompt_and_reply(context, reply)
         body = {
-            "model": self.name,
+            "model": self.model_id,
             "prompt": self.render(prompt) + text,
             "raw": True,
             "logprobs": True,

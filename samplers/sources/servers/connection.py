@@ -1,16 +1,24 @@
 """HTTP to the one address that the user gave: no proxy, no redirect, and the key in a header only."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+import time
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
 from samplers.errors import LabError, blaming
+from samplers.sources.servers import errands
 from samplers.text_files import parse_json
 
 CONNECT_SECONDS, READ_SECONDS = 5, 300  # A large model can take minutes over a long prompt.
+BUSY = (429, 503)
+RETRY_PAUSES = (0.5, 1, 2, 4, 8)
+RETRY_SECONDS = 30  # The most that one request waits for a busy server, in all.
+MALFORMED = (TypeError, LookupError, AttributeError, ValueError)
 _API_PATHS = ("/chat/completions", "/completions", "/completion", "/v1")
 
 
@@ -25,6 +33,16 @@ def clean_address(url: str) -> str:
     for ending in _API_PATHS:
         path = path.removesuffix(ending)
     return f"{parts.scheme}://{parts.netloc}{path}"
+
+
+def _asked_pause(response: httpx2.Response) -> float:
+    """Retry-After, which is seconds or a date."""
+    asked = response.headers.get("Retry-After", "")
+    with suppress(ValueError):
+        return float(asked)
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(asked).timestamp() - time.time()
+    return 0
 
 
 class Missing(LabError):
@@ -51,6 +69,13 @@ class Connection:
         said = str(detail).replace(self._key, "[key]") if self._key else str(detail)
         return LabError(f"The server at {self.address} {problem}" + (f": {said[:300].rstrip('.')}." if said else "."))
 
+    def dropped(self) -> LabError:
+        return self.failure("dropped the connection before it had finished")
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Blames the server for an answer of the wrong shape."""
+        return blaming(f"The answer of {self.address} cannot be read", *MALFORMED)
+
     def _refusal(self, response: httpx2.Response) -> LabError:
         status = response.status_code
         if status in (401, 403):
@@ -62,7 +87,7 @@ class Connection:
             detail = ""
         if status in (404, 405):
             return Missing(str(self.failure(f"has nothing at {response.url.path}", detail)))
-        if status in (429, 503):
+        if status in BUSY:
             return self.failure("is busy or still loading its model; try again in a moment", detail)
         if response.is_redirect:
             return self.failure("redirects elsewhere, which is not followed; give the final address")
@@ -70,19 +95,31 @@ class Connection:
 
     @contextmanager
     def _open(self, path: str, body: Any = None) -> Iterator[httpx2.Response]:
+        """Work, which has a body, waits for a slow or busy server. A question about the server fails quickly."""
         patience = READ_SECONDS if body else 3 * CONNECT_SECONDS
+        options: dict[str, Any] = {
+            "json": body,
+            "timeout": httpx2.Timeout(patience, connect=CONNECT_SECONDS),
+            "extensions": {"trace": errands.watch_sockets},
+        }
+        pauses, waited = list(RETRY_PAUSES) if body else [], 0.0
         try:
-            timeout = httpx2.Timeout(patience, connect=CONNECT_SECONDS)
-            with self._client.stream("POST" if body else "GET", path, json=body, timeout=timeout) as response:
-                if not response.is_success:
-                    raise self._refusal(response)
-                yield response
+            while True:
+                with self._client.stream("POST" if body else "GET", path, **options) as response:
+                    if response.is_success:
+                        yield response
+                        return
+                    may_retry = response.status_code in BUSY and pauses
+                    pause = max(pauses.pop(0), _asked_pause(response)) if may_retry else math.inf
+                    if (waited := waited + pause) > RETRY_SECONDS:
+                        raise self._refusal(response)
+                errands.pause(pause)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise self.failure("cannot be reached", error) from None
         except httpx2.TimeoutException:
             raise self.failure(f"did not answer within {patience:g} seconds") from None
         except httpx2.HTTPError:
-            raise self.failure("dropped the connection before it had finished") from None
+            raise self.dropped() from None
 
     def _parsed(self, text: str) -> dict[str, Any]:
         try:
@@ -95,9 +132,12 @@ class Connection:
             raise self.failure("reported an error", document)
         return document
 
-    def ask(self, path: str, body: Any = None) -> dict[str, Any]:
+    def fetch(self, path: str, body: Any = None) -> bytes:
         with self._open(path, body) as response:
-            return self._parsed(response.read().decode(errors="replace"))
+            return response.read()
+
+    def ask(self, path: str, body: Any = None) -> dict[str, Any]:
+        return self._parsed(self.fetch(path, body).decode(errors="replace"))
 
     def ask_if_there(self, path: str) -> dict[str, Any]:
         try:
@@ -105,7 +145,7 @@ class Connection:
         except Missing:
             return {}
 
-    def stream(self, path: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def stream(self, path: str, body: dict[str, Any]) -> Generator[dict[str, Any], None, None]:
         """Server-sent events or JSON Lines. Split on bytes: a token's text may hold Unicode's other line breaks."""
         with self._open(path, body | {"stream": True}) as response:
             rest = b""

@@ -1,45 +1,68 @@
 """What all servers share: they write whole replies, and list the likeliest tokens at any position."""
 
-import re
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple
 
 from samplers.data import Row, Tokens
-from samplers.errors import LabError, blaming
-from samplers.sources.base import Context, LiveSource, SourceSpec
+from samplers.paths import without_folders
+from samplers.sources.base import Context, LiveSource, SourceSpec, Turns
 from samplers.sources.dumps.listings import GrowingVocabulary, ListedRow
 from samplers.sources.dumps.responses import new_steps
-from samplers.sources.prompt import MAX_REPLY_TOKENS, Prompt
+from samplers.sources.prompt import MAX_REPLY_TOKENS
 from samplers.sources.servers.connection import Connection
+from samplers.sources.servers.endings import Ending
+from samplers.sources.servers.errands import POLL_SECONDS, Errand
+from samplers.sources.servers.model_watch import ModelWatch
 
 Body = dict[str, Any]
-# Servers do not say which tokens end a reply. They print them as nothing, or under these names.
-_END_TOKEN = re.compile(rb"|</s>|<eos>|<end_of_turn>|<\|(im_end|endoftext|eot_id|end_of_text|end|return)\|>")
-MALFORMED = (TypeError, LookupError, AttributeError, ValueError)
+NO_ALTERNATIVES = "lists no alternatives for its tokens, so there is no distribution to tune"
 
 
 class StreamedToken(NamedTuple):
-    """A token of a reply. `index` 0 after others means that the reply starts over."""
+    """A token of a reply. `position` 0 after others means that the reply starts over."""
 
-    index: int  # type: ignore[assignment]
+    position: int
     token: int
-    row: Row | None
+    row: Row
+
+
+ReplyStream = Generator[StreamedToken | Ending, None, None]  # Its tokens, and then why it ended.
+
+
+class FetchingTurns(Turns):
+    """Holds the requests for rows that the holder of the turn is waiting for. They are dropped when it leaves."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fetches: dict[tuple[Context, Tokens], Errand[Row]] = {}
+
+    def __exit__(self, *_: object) -> None:
+        while self.fetches:
+            self.fetches.popitem()[1].drop()
+        super().__exit__()
 
 
 class Server(LiveSource):
-    """Without token ids, a prompt is known by its number in `Context.start`, and a reply is sent as text."""
-
     kind: str
-    listed = 20  # How many tokens a row lists.
+    listed = 20  # How many tokens a row lists at first.
+    deeper_lists: tuple[int, ...] = ()  # How many it is asked for when that is not enough, in turn.
     vocabulary: GrowingVocabulary
+    turns: FetchingTurns
 
     def __init__(self, connection: Connection, spec: SourceSpec, name: str, slots: int) -> None:
         super().__init__()
-        self.connection, self.spec, self.name = connection, spec, name
+        self.connection, self.spec, self.name = connection, spec, without_folders(name)
         self.width = min(spec.width or slots, 32)
         self.vocabulary = GrowingVocabulary(awaits_texts=True)
-        self._prompts: list[Prompt] = []
+        self.turns = FetchingTurns()
+        self.watch = ModelWatch(connection, self.name, self.model_facts)
+
+    def model_facts(self) -> Body:
+        """Ask for whatever tells this model from another, and outlasts a restart."""
+        raise NotImplementedError
 
     def request(
         self, context: Context, reply: Tokens, settings: Body, max_tokens: int, listed: int
@@ -47,92 +70,68 @@ class Server(LiveSource):
         """The path and body that continue a reply."""
         raise NotImplementedError
 
-    def encode(self, prompt: Prompt) -> Context:
-        if prompt not in self._prompts:
-            self._prompts.append(prompt)
-        return Context((), self._prompts.index(prompt))
+    def list_row(self, context: Context, reply: Tokens, listed: int) -> Row:
+        """Ask for the likeliest `listed` tokens after a reply."""
+        raise NotImplementedError
 
-    def prompt_and_reply(self, context: Context, reply: Tokens) -> tuple[Prompt, str]:
-        prompt = self._prompts[context.start]
-        return prompt, (prompt.reply_start if prompt.raw is None else "") + self.vocabulary.decode(reply)
+    def write(self, context: Context, settings: Body, max_tokens: int) -> ReplyStream:
+        """The server's own reply."""
+        raise NotImplementedError
 
-    def lead_in(self, context: Context) -> str:
-        prompt, start = self.prompt_and_reply(context, ())
-        return prompt.last_text + ("" if prompt.raw is not None else f"\n{start}")
+    def check_unchanged(self) -> None:
+        self.watch.check()
+
+    def ask(self, path: str, body: Body) -> Body:
+        with self.watch.explaining_failures():
+            answer = self.connection.ask(path, body)
+        self.watch.vouch_for(answer.get("model"))
+        return answer
+
+    def stream(self, path: str, body: Body) -> Generator[Body, None, None]:
+        """One process writes a whole stream, so it is vouched for at the start and when it first names its model."""
+        with self.watch.explaining_failures(), closing(self.connection.stream(path, body)) as chunks:
+            named = None
+            for index, chunk in enumerate(chunks):
+                if not index or (chunk.get("model") and not named):
+                    self.watch.vouch_for(named := chunk.get("model"))
+                yield chunk
+
+    def steps(self, document: Body, seen: int = 0) -> list[ListedRow]:
+        with self.connection.reading():
+            return [step for part in document.get("choices", [document]) for step in new_steps(part, seen)]
 
     def room(self, context: Context) -> int:
         return MAX_REPLY_TOKENS
 
-    def row_of(self, step: ListedRow) -> Row:
-        if len(step.alternatives) < 2:
-            raise self.connection.failure("lists no alternatives for its tokens, so there is no distribution to tune")
-        row = self.vocabulary.row(step)
-        ends = (
-            self.vocabulary.learn(e.id, e.piece)
-            for e in step.alternatives
-            if e.piece is not None and _END_TOKEN.fullmatch(e.piece)
-        )
-        self.vocabulary.end_tokens = self.vocabulary.end_tokens.union(ends)
-        return row
-
-    def steps(self, document: Body, seen: int = 0) -> list[ListedRow]:
-        with blaming(f"The answer of {self.connection.address} cannot be read", *MALFORMED):
-            return [step for part in document.get("choices", [document]) for step in new_steps(part, seen)]
-
-    def probe_settings(self) -> list[Body]:
-        """Settings to try in turn for a row. A server lists nothing when its pick ends the reply."""
-        return [{"temperature": 0}, *({"temperature": 2, "top_p": 1, "seed": seed} for seed in (1, 2, 3))]
-
     def fetch_row(self, context: Context, reply: Tokens, listed: int) -> Row:
-        for settings in self.probe_settings():
-            path, body = self.request(context, reply, settings, 1, listed)
-            if steps := self.steps(self.connection.ask(path, body | {"stream": False})):
-                return self.rows.put((context, reply), self.row_of(steps[0]._replace(chosen=None)))
-        raise self.connection.failure("returned no log-probabilities here")
+        return self.rows.put((context, reply), self.list_row(context, reply, listed))
+
+    def listed_row(self, context: Context, reply: Tokens) -> Row:
+        """Like `row`, but without waiting for a turn: for a reply that the server is writing."""
+        return self.cached(context, reply) or self.fetch_row(context, reply, self.listed)
+
+    def deeper(self, context: Context, reply: Tokens, row: Row) -> Row | None:
+        if (known := self.cached(context, reply)) and known.depth > row.depth:
+            return known
+        # Twice, because tokens that share a text leave a list somewhat shorter than was asked for.
+        listed = next((count for count in self.deeper_lists if count > 2 * row.depth), None)
+        longer = self.fetch_row(context, reply, listed) if listed else row
+        return longer if longer.depth > row.depth else None
 
     def advance(self, context: Context, replies: Sequence[Tokens]) -> dict[Tokens, Row]:
-        with ThreadPoolExecutor(self.width) as pool:
-            return dict(
-                zip(replies, pool.map(lambda reply: self.fetch_row(context, reply, self.listed), replies), strict=True)
-            )
-
-    def write(self, context: Context, settings: Body, max_tokens: int) -> Iterator[StreamedToken]:
-        """The server's own reply, token by token."""
-        index, text = 0, False
-        for chunk in self.connection.stream(*self.request(context, (), settings, max_tokens, self.listed)):
-            for step in self.steps(chunk, index):
-                assert step.chosen
-                yield StreamedToken(index, self.vocabulary.learn(step.chosen.id, step.chosen.piece), self.row_of(step))
-                index += 1
-            text = text or has_text(chunk)
-            if is_last(chunk):
-                if text and not index:
-                    raise self.connection.failure("returned no log-probabilities")
-                return
-        raise self.dropped()
-
-    def dropped(self) -> LabError:
-        return self.connection.failure("dropped the connection before it had finished")
+        """Returns within a moment even if the server hangs, perhaps with nothing. The requests stay in flight."""
+        fetches = self.turns.fetches
+        for reply in replies:
+            if (context, reply) not in fetches:
+                fetches[context, reply] = Errand(partial(self.listed_row, context, reply))
+        outcomes = {reply: fetches[context, reply].outcome for reply in replies}
+        done, _ = wait(outcomes.values(), POLL_SECONDS, FIRST_COMPLETED)
+        ready = [reply for reply, outcome in outcomes.items() if outcome in done]
+        return {reply: fetches.pop((context, reply)).outcome.result() for reply in ready}
 
     def identity(self) -> dict[str, Any]:
-        return {"name": self.name, "server": self.kind, "width": self.width}
+        return {"name": self.name, "fingerprint": self.watch.fingerprint, "server": self.kind, "width": self.width}
 
     def describe(self) -> str:
         repeats = "seeds may not repeat, as it batches requests" if self.width > 1 else "one request at a time"
         return f"{self.kind} at {self.connection.address}, top {self.listed} tokens, {repeats}"
-
-
-def is_last(chunk: Body) -> bool:
-    return (
-        chunk.get("stop") is True
-        or bool(chunk.get("done"))
-        or any(choice.get("finish_reason") for choice in chunk.get("choices", ()))
-    )
-
-
-def has_text(chunk: Body) -> bool:
-    parts = [chunk, *chunk.get("choices", ())]
-    return any(
-        part.get("text") or part.get("response") or (part.get("delta") or part.get("message") or part).get("content")
-        for part in parts
-    )
