@@ -11,8 +11,8 @@ import numpy as np
 
 from benchmarks.common import Bench, report, report_alone, shown
 from samplers import Row
-from samplers.experiments.cost import stretched
-from samplers.experiments.inspection import raw_facts
+from samplers.experiments.inspection import raw_entropy
+from samplers.experiments.timings import stretched
 from tests.support.browser import Tab, app, chromium
 from tests.support.outside import free_port, serving
 
@@ -123,7 +123,7 @@ def _tune(tab: Any, bench: Bench, name: str) -> None:
 
 
 def run(bench: Bench) -> None:
-    flat_first = sorted(bench.recorded[0][:64], key=lambda logits: -raw_facts(Row(logits))[1])
+    flat_first = sorted(bench.recorded[0][:64], key=lambda logits: -raw_entropy(Row(logits)))
     np.save(bench.folder / "large.npy", np.array([stretched(row, 262_144) for row in flat_first]))
     with chromium() as browser:
         with app("story") as (url, _):

@@ -12,9 +12,9 @@ import llama_cpp
 
 from samplers import Preset
 from samplers.data import Floats, Tokens, Vocabulary
-from samplers.experiments.cost import native_sampler
+from samplers.experiments.timings import native_sampler
 from samplers.runners import generate
-from samplers.sources import open_source
+from samplers.sources import open_live
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
 from samplers.sources.worker.llama import Llama
@@ -35,7 +35,7 @@ class Bench:
         """256 real rows along four replies, the text's tokens, and the vocabulary."""
         rows: list[Floats] = []
         tokens: Tokens = ()
-        with open_source(SourceSpec(str(self.model), context=512, width=2)) as source:
+        with open_live(SourceSpec(str(self.model), context=512, width=2)) as source:
             for question in QUESTIONS:
                 for reroll in generate(source, Prompt().asking(question), [ENDLESS], [1, 2]).complete():
                     rows += [source.row(reroll.task.context, reroll.tokens[:end]).logits for end in range(64)]

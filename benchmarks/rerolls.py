@@ -7,7 +7,7 @@ import llama_cpp
 
 from benchmarks.common import ENDLESS, QUESTIONS, Bench, alternating, report, report_alone, shown, timed
 from samplers.runners import generate
-from samplers.sources import open_source
+from samplers.sources import open_live
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
 from samplers.sources.worker.llama import default_threads
@@ -16,7 +16,7 @@ TEMPERATURES = (0.8, 0.6, 1.0, 1.2)
 
 
 def _compare(bench: Bench, llama: Any, presets: int, seeds: int, width: int, goal: float, note: str = "") -> None:
-    with open_source(SourceSpec(str(bench.model), width=width)) as source:
+    with open_live(SourceSpec(str(bench.model), width=width)) as source:
         prompts = [Prompt().asking(f"{QUESTIONS[0]} Call the fox {name}.") for name in ("Ada", "Bo", "Cy")]
         contexts = [list(source.encode(prompt).tokens) for prompt in prompts]
         variants = [ENDLESS.updated(temperature=temperature) for temperature in TEMPERATURES[:presets]]

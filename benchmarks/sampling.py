@@ -7,8 +7,8 @@ import llama_cpp
 from benchmarks.common import Bench, Peer, report
 from samplers import Preset, Row, Sampler
 from samplers.engines.editing import on_engine
-from samplers.experiments.cost import seconds_each, stretched
-from samplers.experiments.inspection import raw_facts
+from samplers.experiments.inspection import raw_entropy
+from samplers.experiments.timings import seconds_each, stretched
 
 ADAPTIVE = {"top_k": 200, "top_p": 1, "adaptive_target": 0.5, "samplers": "kmta"}
 CHAINS: dict[str, tuple[dict[str, Any], str, float]] = {
@@ -24,7 +24,7 @@ CHAINS: dict[str, tuple[dict[str, Any], str, float]] = {
 
 def run(bench: Bench) -> None:
     rows, history, vocabulary = bench.recorded
-    by_entropy = sorted(rows, key=lambda logits: raw_facts(Row(logits))[1])
+    by_entropy = sorted(rows, key=lambda logits: raw_entropy(Row(logits)))
     sets = {
         f"{size // 1000}k": [stretched(row, size) for row in by_entropy[5::16]] for size in (49_152, 151_936, 262_144)
     }

@@ -8,7 +8,7 @@ from samplers import Preset
 from samplers.engines.starters import ADAPTIVE, DEFAULTS
 from samplers.formats.llama_server import request_settings
 from samplers.runners import generate
-from samplers.sources import open_source
+from samplers.sources import open_live
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Message, Prompt
 from samplers.sources.worker.llama import default_threads
@@ -31,7 +31,7 @@ def _ask(url: str, tokens: Sequence[int], preset: Preset, count: int) -> None:
 
 def _same_text(bench: Bench) -> None:
     prompt, same = Prompt().asking(QUESTIONS[0]), []
-    with _server(bench, 1) as url, open_source(SourceSpec(str(bench.model), width=1)) as source:
+    with _server(bench, 1) as url, open_live(SourceSpec(str(bench.model), width=1)) as source:
         for reroll in generate(source, prompt, [DEFAULTS, ADAPTIVE], range(1, 9)).complete():
             body = {
                 "prompt": reroll.task.context.tokens,
@@ -51,13 +51,13 @@ def run(bench: Bench) -> None:
         return
     _same_text(bench)
     prompts = [Prompt().asking(f"{QUESTIONS[0]} Call the fox {name}.") for name in ("Ada", "Bo", "Cy")]
-    with _server(bench, 16) as url, open_source(SourceSpec(str(bench.model), width=16)) as source:
+    with _server(bench, 16) as url, open_live(SourceSpec(str(bench.model), width=16)) as source:
         times = alternating(
             lambda n: _ask(url, source.encode(prompts[n]).tokens, ENDLESS, 16),
             lambda n: generate(source, prompts[n], [ENDLESS], range(1, 17)).complete(),
         )
         report("16 rerolls, 16 slots", *times, 1.5)
-    with _server(bench, 8) as url, open_source(str(bench.model)) as source:
+    with _server(bench, 8) as url, open_live(str(bench.model)) as source:
         story = source.vocabulary.decode(bench.recorded[1][:128])
         turns = [
             Message(role, f"Part {n}. {text}")

@@ -9,11 +9,11 @@ import psutil
 
 from benchmarks.common import Bench, report_alone, shown, timed
 from samplers import Preset
-from samplers.experiments.setup import Setup
 from samplers.formats import export
-from samplers.notebook.entry import new_entry
-from samplers.notebook.results import results_of
+from samplers.notebook.entry import Part, new_entry
 from samplers.notebook.store import Notebook
+from samplers.notebook.workspace import Workspace
+from samplers.registry import experiment
 from samplers.sources import open_source
 from tests.support.outside import lab
 from tests.support.tiny_models import write_tiny_model
@@ -44,13 +44,11 @@ def run(bench: Bench) -> None:
         report_alone(f"`sampler-lab {words[0]}`", shown(seconds), "0.5 s")
 
     story, notebook = open_source("fact"), Notebook()
-    results = results_of("tune", story, Setup())
-    notebook.add(
-        *(
-            new_entry(f"Entry {n}", "tune", Setup(), story.identity(), results, note=f"note {n} " * 20)
-            for n in range(10_000)
-        )
-    )
+    parts = [
+        Part.of(kind, experiment(kind).run(story, Workspace().spec(experiment(kind).spec)))
+        for kind in ("position", "replies")
+    ]
+    notebook.add(*(new_entry(f"Entry {n}", parts, story.identity(), note=f"note {n} " * 20) for n in range(10_000)))
     report_alone("list all of 10,000 entries", shown(timed(notebook.entries)), "200 ms")
     report_alone("search 10,000 entries", shown(timed(lambda: notebook.entries("lighthouse 777"))), "200 ms")
 

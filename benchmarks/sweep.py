@@ -4,23 +4,21 @@ import numpy as np
 
 from benchmarks.common import Bench, Peer, report, timed
 from samplers import Preset
-from samplers.experiments.cost import stretched
-from samplers.experiments.setup import Setup
-from samplers.experiments.sweep import Sweep
-from samplers.experiments.track import track_of
+from samplers.analysis.variation import varied
+from samplers.experiments.sweep import SweepSpec
+from samplers.experiments.timings import stretched
+from samplers.registry import experiment
 from samplers.sources import open_source
 
 
 def run(bench: Bench) -> None:
     rows = np.array([stretched(row, 151_936) for row in bench.recorded[0]])
     np.save(bench.folder / "sweep.npy", rows)
-    setup = Setup(presets=(Preset(),))
-    Sweep(track_of(open_source("fact"), setup), Preset(), setup.axes).complete()  # Loads the compiled code.
-    cells: list[Preset] = []
+    spec, sweep = SweepSpec(preset=Preset()), experiment("sweep")
+    cells = [varied(Preset(), spec.keys, cell) for cell in sweep.run(open_source("fact"), spec).cells]  # Warms up.
 
     def ours() -> None:
-        track = track_of(open_source(str(bench.folder / "sweep.npy")), setup)
-        cells.extend(Sweep(track, Preset(), setup.axes).complete().presets)
+        sweep.run(open_source(str(bench.folder / "sweep.npy")), spec)
 
     seconds, native = timed(ours), Peer(list(rows), bench.folder)
     samplers = [native.sampler(cell) for cell in cells]

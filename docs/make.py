@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from samplers.analysis.survey import ROW_MEASURES
+from samplers.analysis.text_measures import MEASURES
 from samplers.engines import ENGINES
-from samplers.experiments.measures import MEASURES
-from samplers.experiments.sweep import ROW_MEASURES
 from samplers.parameters import PARAMETERS, STAGES
 from samplers.sources.starter import get_starter
 

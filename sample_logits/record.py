@@ -4,7 +4,7 @@ import numpy as np
 
 from samplers import Preset
 from samplers.runners import generate
-from samplers.sources import SAMPLES, open_source, sample_path
+from samplers.sources import SAMPLES, open_live, sample_path
 from samplers.sources.base import SourceSpec
 from samplers.sources.dumps.arrays import write_dump
 from samplers.sources.prompt import Message, Prompt
@@ -37,7 +37,7 @@ PRESET = Preset.from_dict({"temperature": 0.8, "min_p": 0.1, "ignore_eos": True}
 
 
 def main() -> None:
-    with open_source(SourceSpec(str(get_starter()), width=1)) as model:
+    with open_live(SourceSpec(str(get_starter()), width=1)) as model:
         for name, prompt in PROMPTS.items():
             (reroll,) = generate(model, prompt, [PRESET], [1]).complete()
             context, tokens = reroll.task.context, reroll.tokens

@@ -20,7 +20,8 @@ Tokens = tuple[int, ...]
 UNSEEN = 1 << 22  # Ids from here up stand in for the tokens that a partial row does not list.
 USUAL_TAIL = 2048
 LARGEST_TAIL = 1 << 18
-ROUNDING = 2e-6  # How far float32 probabilities can miss their true sum.
+ROUNDING = 2e-6  # Probabilities that miss 1 by less than this leave nothing out.
+SUM_ERROR = 1e-4  # How far a server's float32 sum over the vocabulary can be off, and the unseen mass with it.
 NOT_NUMBERS = "The logits hold NaN or +infinity, or nothing finite, so they are no distribution."
 
 
@@ -186,7 +187,7 @@ class Row:
 
     def with_heaviest_tail(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """The same, with each stand-in as likely as an unlisted token can be."""
-        top, mass = self.unseen_ceiling - 1e-5, (self.unseen_mass + ROUNDING) * math.exp(self.log_total)
+        top, mass = self.unseen_ceiling - 1e-5, (self.unseen_mass + SUM_ERROR) * math.exp(self.log_total)
         count = self._stand_ins_for(math.log(mass))
         rest = math.log(max(mass - count * math.exp(top), 1e-300))
         return self._followed_by(np.append(np.full(count, top), min(rest, top)))

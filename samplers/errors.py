@@ -14,6 +14,11 @@ class LabError(ValueError):
     """Bad input, or a failure outside the program. The message names the cause in one line."""
 
 
+def require_within(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise LabError(f"{name} must be between {low:,} and {high:,}, not {value}.")
+
+
 def _logged(error: BaseException) -> str:
     """Writes the traceback down, and says where."""
     path = data_path("errors.log")
@@ -32,6 +37,10 @@ def explain(error: BaseException) -> str:
     """One line about any failure, so that no traceback has to reach a user."""
     if isinstance(error, LabError):
         text = str(error)
+    elif isinstance(error, UnicodeEncodeError):
+        text = (
+            f"This is not valid text; save or type it as UTF-8: {error.object[max(error.start - 20, 0) : error.end]!a}."
+        )
     elif isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     else:

@@ -46,7 +46,7 @@ def test_the_walk_through_ends_in_a_more_varied_preset(shell, tmp_path):
         and "Compared with A, B varies more" in printed
         and "fit what the app predicts" in printed
     )
-    assert json.loads((tmp_path / "for-sillytavern.json").read_text())["temp"] > 0.4
+    assert json.loads((tmp_path / "better.json").read_text())["temp"] > 0.4
     assert "Before my change" in (tmp_path / "report.html").read_text("utf-8")
 
 

@@ -1,6 +1,7 @@
 """The `sampler-lab` command. Commands import what they need when they run, so that quick ones start quickly."""
 
 import os
+import signal
 import sys
 
 import click
@@ -29,6 +30,7 @@ for _module in (app, sampling, presets, searching, notebook):
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As Ctrl-C: keep what has finished, and tidy up.
     try:
         cli(standalone_mode=False)
     except click.Abort:

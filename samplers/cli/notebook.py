@@ -1,7 +1,5 @@
 """The notebook, from the shell."""
 
-import os
-
 import click
 
 from samplers.cli.options import json_option
@@ -10,7 +8,7 @@ from samplers.cli.output import progress_bar, say, say_json, say_table
 
 @click.group()
 def notebook() -> None:
-    """List, export, import and re-run kept experiments."""
+    """List, export, import, re-run and erase kept experiments."""
 
 
 @notebook.command("list")
@@ -60,10 +58,7 @@ def rerun_entry(number: int, location: str | None, as_json: bool) -> None:
     from samplers.sources import open_source
 
     entry = Notebook().entry(number)
-    with (
-        progress_bar() as progress,
-        open_source(entry.source_spec(location), progress, os.environ.get("SAMPLER_LAB_API_KEY", "")) as source,
-    ):
+    with progress_bar() as progress, open_source(entry.source_spec(location), progress) as source:
         found = rerun(entry, source, progress)
     if as_json:
         say_json(
@@ -71,6 +66,7 @@ def rerun_entry(number: int, location: str | None, as_json: bool) -> None:
                 "reproduced": found.reproduced,
                 "message": found.sentence,
                 "changes": [change._asdict() for change in found.changes],
+                "caveats": [found.sentence] if found.reproduced is None else [],
             }
         )
     else:
@@ -79,6 +75,17 @@ def rerun_entry(number: int, location: str | None, as_json: bool) -> None:
                 [found.sentence, *(f"- {c.what}: {c.first[:60]!r} → {c.second[:60]!r}" for c in found.changes[:20])]
             )
         )
+
+
+@notebook.command("erase")
+@click.argument("number", metavar="ID", type=int)
+@click.confirmation_option(prompt="Erase this entry for good?")
+def erase_entry(number: int) -> None:
+    """Erase an entry for good. This cannot be undone."""
+    from samplers.notebook.store import Notebook
+
+    Notebook().erase(number)
+    say(f"Entry {number} is erased.")
 
 
 COMMANDS = [notebook]

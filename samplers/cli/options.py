@@ -1,20 +1,20 @@
-"""The options that the sampling commands share, and the experiment that they describe."""
+"""The options that the sampling commands share, and how such a command runs and prints its experiment."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from samplers.cli.output import progress_bar, say
+from samplers.cli.output import progress_bar, say, say_json, say_view
 from samplers.errors import LabError
 from samplers.parameters import ENGINE_NAMES
 
 if TYPE_CHECKING:
-    from samplers.experiments.setup import Setup
-    from samplers.notebook.entry import Results
+    from samplers.experiments.spec import Result
+    from samplers.notebook.workspace import Workspace
     from samplers.preset import Preset
     from samplers.sources.base import Progress, Source
 
@@ -54,21 +54,44 @@ _SHARED = [
 
 
 @dataclass
-class Experiment:
+class Invocation:
     source: "Source"
-    setup: "Setup"
+    inputs: "Workspace"  # What the shared options say.
     progress: "Progress"
     as_json: bool
     save_as: str | None
 
-    def save(self, kind: str, results: "Results | None" = None) -> None:
+    def run(self, kind: str, show: "Callable[[Any], None] | None" = None, **fields: Any) -> Any:
+        """Runs an experiment, prints it and keeps it. After a failure or Ctrl-C, the same for what had finished."""
+        from samplers.experiments.spec import Monitor
+        from samplers.registry import experiment
+
+        if self.save_as is not None and not self.save_as.strip():
+            raise LabError("An entry needs a name.")
+        monitor, show = Monitor(self.progress), show or partial(self.show, kind)
+        try:
+            result = experiment(kind).run(self.source, self.inputs.spec(experiment(kind).spec, **fields), monitor)
+        except (Exception, KeyboardInterrupt) as error:
+            unfinished = monitor.so_far and monitor.so_far("failed" if isinstance(error, Exception) else "stopped")
+            if unfinished and experiment(kind).view(unfinished).texts:
+                self._save(kind, unfinished)
+                show(unfinished)
+            raise
+        self._save(kind, result)  # First, so that a closed pipe cannot lose it.
+        show(result)
+        return result
+
+    def show(self, kind: str, result: "Result[Any]") -> None:
+        from samplers.registry import experiment
+
+        say_json(experiment(kind).as_json(result)) if self.as_json else say_view(experiment(kind).view(result))
+
+    def _save(self, kind: str, result: "Result[Any]") -> None:
         if self.save_as is not None:
-            from samplers.notebook.entry import new_entry
-            from samplers.notebook.results import results_of
+            from samplers.notebook.entry import Part, new_entry
             from samplers.notebook.store import Notebook
 
-            results = results or results_of(kind, self.source, self.setup, self.progress)
-            number = Notebook().add(new_entry(self.save_as, kind, self.setup, self.source.identity(), results))
+            number = Notebook().add(new_entry(self.save_as, [Part.of(kind, result)], self.source.identity()))
             say(f"Kept in the notebook as entry {number}.", error=True)
 
 
@@ -118,16 +141,16 @@ def _prompt(given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
 
 
 @contextmanager
-def _opened(given: dict[str, Any], several: bool) -> Iterator[Experiment]:
+def _opened(given: dict[str, Any], several: bool) -> Iterator[Invocation]:
     import json
-    import os
 
-    from samplers.experiments.setup import Setup
     from samplers.formats import read_preset
+    from samplers.notebook.workspace import Workspace
     from samplers.preset import Preset
     from samplers.sources import anchored, open_source
-    from samplers.sources.base import SourceSpec
+    from samplers.sources.base import LiveSource, SourceSpec
 
+    json.dumps(given, default=str, ensure_ascii=False).encode()  # Refuses arguments that are not UTF-8.
     if not several and max(len(given["preset_files"]), len(given["prompts"])) > 1:
         raise LabError("This command takes one --preset and one --prompt. Use compare for several.")
     prompt, request = _prompt(given)
@@ -135,33 +158,32 @@ def _opened(given: dict[str, Any], several: bool) -> Iterator[Experiment]:
     if request and not presets:
         presets = (read_preset(json.dumps(request), given["engine"]).preset,)
     spec = anchored(SourceSpec(**{name: given[name] for name in SourceSpec.__struct_fields__}))
-    setup = Setup(
-        spec,
-        prompt,
-        presets,
-        focus=0,
-        seed=given["seed"],
-        position=0,
-        path_seed=given["seed"],
+    inputs = Workspace(
+        source=spec,
+        prompt=prompt,
+        presets=presets or (Preset(),),
         more_prompts=given["prompts"][1:],
+        seed=given["seed"],
+        path_seed=given["seed"],
+        position=0,
     )
-    with progress_bar() as progress, open_source(spec, progress, os.environ.get("SAMPLER_LAB_API_KEY", "")) as source:
-        if not source.writes and (given["prompts"] or given["chat"]):
+    with progress_bar() as progress, open_source(spec, progress) as source:
+        if not isinstance(source, LiveSource) and (given["prompts"] or given["chat"]):
             say("Note: a dump is a recording, so the prompt is not used.", error=True)
-        default = Preset(given["engine"] or source.engine or "llama.cpp")
-        yield Experiment(source, setup.but(presets=presets or (default,)), progress, given["as_json"], given["save"])
+        default = Preset(given["engine"] or getattr(source, "engine", "") or "llama.cpp")
+        yield Invocation(source, inputs.but(presets=presets or (default,)), progress, given["as_json"], given["save"])
 
 
 def sampling_command(*own_options: Any, several: bool = False) -> Callable[[Callable[..., None]], click.Command]:
-    """Makes a command of a function that takes an `Experiment` and its own options."""
+    """Makes a command of a function that takes an `Invocation` and its own options."""
 
     def make(function: Callable[..., None]) -> click.Command:
         own = function.__code__.co_varnames[1 : function.__code__.co_argcount]
 
         @wraps(function)
         def command(**given: Any) -> None:
-            with _opened(given, several) as experiment:
-                function(experiment, **{name: given[name] for name in own})
+            with _opened(given, several) as invocation:
+                function(invocation, **{name: given[name] for name in own})
 
         for option in reversed((_SHARED[0], *own_options, *_SHARED[1:])):
             command = option(command)

@@ -5,9 +5,12 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from samplers.views.view import View
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -29,14 +32,23 @@ def say_json(data: Any) -> None:
     click.echo(json.dumps(_finite(data)))
 
 
-def say_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], error: bool = False) -> None:
     cells = [list(headings), *([str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    say(
-        "\n".join(
-            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells
-        )
-    )
+    lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells)
+    say("\n".join(lines), error)
+
+
+def say_view(view: "View", error: bool = False) -> None:
+    """Its tables, or its texts if it has no verdict on them; and then its sentences."""
+    for table in view.tables:
+        if table.audience != "machines":
+            say(f"{table.title}:", error)
+            say_table(table.columns, table.shown_rows(), error)
+    if view.texts and not view.verdict:
+        say("\n\n".join(f"[seed {text.seed}] {text.marked or text.text}" for text in view.texts), error)
+    for sentence in filter(None, (view.verdict, *view.sentences, *view.caveats, view.footnote)):
+        say(sentence, error or bool(view.texts and not view.verdict))
 
 
 @contextmanager

@@ -37,6 +37,7 @@ def check(file: str, engine: str | None, part: str, as_json: bool) -> None:
                 "engine": imported.preset.engine,
                 "defaults": defaults,
                 "other_keys": reading.other_keys,
+                "caveats": [],
             }
         )
         return
@@ -78,14 +79,15 @@ def convert(
     notes += [f"Not sampler settings, so left out: {', '.join(left)}."] if left else []
     notes += [f"Changed: {change}" for change in exported.changed] + [f"Lost: {loss}" for loss in exported.lost]
     if measure:
-        from samplers.experiments.across_engines import conversion_distance
-        from samplers.experiments.setup import Setup
-        from samplers.experiments.track import track_of
+        from samplers.experiments.convert import ConvertSpec
+        from samplers.experiments.spec import Monitor
+        from samplers.registry import experiment
         from samplers.sources import open_source
+        from samplers.views.presets import distance_sentence
 
+        spec = ConvertSpec(preset=imported.preset, exported=exported.preset)
         with progress_bar() as progress, open_source(measure, progress) as source:
-            track = track_of(source, Setup(presets=(imported.preset,), position=0), progress)
-            notes.append(conversion_distance(track, imported.preset, exported.preset))
+            notes.append(distance_sentence(experiment("convert").run(source, spec, Monitor(progress))))
     elif exported.lost:
         notes.append("Add --measure story, or another source, to measure the distance.")
     for note in notes:

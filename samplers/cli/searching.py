@@ -5,29 +5,23 @@ from typing import Any
 
 import click
 
-from samplers.cli.options import Experiment, position_option, read_preset_option, sampling_command
-from samplers.cli.output import say, say_json, say_table
+from samplers.cli.options import Invocation, read_preset_option, sampling_command
+from samplers.cli.output import say, say_view
 from samplers.errors import LabError, blaming
-from samplers.parameters import PARAMETERS
 
+first_row_option = click.option("--position", type=int, help="Use a dump's rows from this one on.  [default: 0]")
 positions_option = click.option("--positions", type=int, default=4096, show_default=True, help="The most rows to use.")
 
 
-def _track(experiment: Experiment, position: int | None, positions: int) -> Any:
-    from samplers.experiments.track import track_of
-
-    experiment.setup = experiment.setup.but(position=position or 0, positions=positions)
-    return track_of(experiment.source, experiment.setup, experiment.progress)
-
-
 def _axis(text: str) -> Any:
-    from samplers.experiments.setup import Axis
+    from samplers.analysis.variation import slider_range
+    from samplers.experiments.sweep import Axis
 
     key, *numbers = re.split("[=:]", text.strip())
     key = key.replace("-", "_")
     with blaming(f"--vary looks like temperature or temperature=0.5:1.5:20, not {text!r}", ValueError, TypeError):
         if not numbers:
-            return Axis(key, *((PARAMETERS[key].slider if key in PARAMETERS else None) or (0, 1))[:2])
+            return Axis(key, *slider_range(key))
         low, high, *steps = numbers
         return Axis(key, float(low), float(high), *map(int, steps))
 
@@ -37,32 +31,12 @@ def _axis(text: str) -> Any:
         "--vary", multiple=True, required=True, metavar="KEY[=LOW:HIGH[:STEPS]]", help="One parameter or two."
     ),
     click.option("--measure", default="entropy", show_default=True, help="The one to print; --json has them all."),
-    position_option,
+    first_row_option,
     positions_option,
 )
-def sweep(experiment: Experiment, vary: tuple[str, ...], measure: str, position: int | None, positions: int) -> None:
+def sweep(command: Invocation, vary: tuple[str, ...], measure: str, position: int | None, positions: int) -> None:
     """Measure a grid of settings on recorded logits."""
-    from samplers.experiments.sweep import ROW_MEASURES, Sweep
-    from samplers.notebook.results import from_sweep
-
-    track = _track(experiment, position, positions)
-    setup = experiment.setup = experiment.setup.but(axes=tuple(map(_axis, vary)), measure=measure)
-    found = Sweep(track, setup.preset, setup.axes, seed=setup.seed)
-    found.grid(measure)  # Refuses an unknown measure before the work.
-    grid, results = found.complete(experiment.progress).grid(measure), from_sweep(setup, found)
-    if experiment.as_json:
-        table = results.tables[0]
-        say_json({"cells": [dict(zip(table.columns, row, strict=True)) for row in table.rows], "positions": found.done})
-    else:
-        names = [f"{value:g}" for value in found.ticks[1]] if len(vary) > 1 else [measure]
-        say_table(
-            [" \\ ".join(found.keys), *names],
-            (
-                [f"{x:g}", *map(ROW_MEASURES[measure].style.format, column)]
-                for x, column in zip(found.ticks[0], grid.T, strict=True)
-            ),
-        )
-    experiment.save("sweep", results)
+    command.run("sweep", axes=tuple(map(_axis, vary)), measure=measure, first_row=position or 0, positions=positions)
 
 
 @sampling_command(
@@ -78,59 +52,60 @@ def sweep(experiment: Experiment, vary: tuple[str, ...], measure: str, position:
     click.option(
         "--from", "origin", metavar="SOURCE", help="Instead of a goal: behave here as the preset does on that source."
     ),
-    click.option("--confirm", is_flag=True, help="On a model, check the best few with real rerolls on fresh seeds."),
-    position_option,
+    click.option(
+        "--confirm/--no-confirm",
+        default=True,
+        help="On a model or a server, check the result on new replies.  [default: on]",
+    ),
+    click.option(
+        "--to", "format_name", default="sampler-lab", metavar="FORMAT", help="The format to print the preset in."
+    ),
+    first_row_option,
     positions_option,
 )
 def tune(
-    experiment: Experiment,
+    command: Invocation,
     vary: tuple[str, ...],
     goals: tuple[str, ...],
     like: str | None,
     origin: str | None,
     confirm: bool,
+    format_name: str,
     position: int | None,
     positions: int,
 ) -> None:
     """Find the settings that meet a goal, and print the preset.
 
-    Measures: tokens_kept, mass_kept, entropy (the mean, in bits), top_wins, unlikely, shared_first.
+    Measures: tokens_kept, mass_kept, entropy (the mean, in bits), top_wins, unlikely, shared_first, surprise.
     """
-    from samplers.experiments import tuner
-    from samplers.formats import export
-    from samplers.text_files import parse_json
+    from samplers.analysis.search import Goal
+    from samplers.formats import export, format_named
+    from samplers.registry import experiment
 
     if bool(goals) + bool(like) + bool(origin) != 1:
         raise LabError("Give one of --goal, --like and --from.")
-    wanted = [tuner.Goal.parse(goal) for goal in goals]
-    track, setup = _track(experiment, position, positions), experiment.setup
-    wanted = tuner.character_on(origin, setup, experiment.progress) if origin else wanted
-    keys = [key.strip().replace("-", "_") for listed in vary for key in listed.split(",")]
-    search = tuner.Search(track, setup.preset, keys, wanted, read_preset_option(like, None) if like else None).run(
-        experiment.progress
+    format_named(format_name)  # Refuses an unknown one before the work.
+
+    def show(result: Any) -> None:
+        if result.preset is None:
+            raise LabError(" ".join([experiment("goal").view(result).verdict, *result.caveats]))
+        exported = export(result.preset, format_name)
+        click.echo(exported.text.encode(), nl=False)
+        say_view(experiment("goal").view(result), error=True)
+        for loss in exported.lost:
+            say(f"Lost: {loss}", error=True)
+
+    command.run(
+        "goal",
+        None if command.as_json else show,
+        keys=tuple(key.strip().replace("-", "_") for listed in vary for key in listed.split(",")),
+        goals=tuple(map(Goal.parse, goals)),
+        like=read_preset_option(like, None) if like else None,
+        carry_from=origin,
+        confirm=confirm,
+        first_row=position or 0,
+        positions=positions,
     )
-    best = search.best()[0]
-    checked = tuner.confirm(search, experiment.source, setup, experiment.progress) if confirm else []
-    text = export(best.preset).text
-    if experiment.as_json:
-        confirmed = [{"preset": c.preset.to_dict(), "predicted": c.predicted, "observed": c.observed} for c in checked]
-        say_json(
-            {
-                "preset": parse_json(text),
-                "reached": best.reached,
-                "measures": best.values,
-                "message": search.outcome(),
-                "confirmed": confirmed,
-            }
-        )
-    else:
-        click.echo(text, nl=False)
-        say(search.outcome(), error=True)
-        for one in checked:
-            pairs = ", ".join(f"{name} {one.predicted[name]:.3g} → {one.observed[name]:.3g}" for name in one.observed)
-            say(f"{search.settings(one.preset)}, predicted → observed: {pairs}", error=True)
-    experiment.setup = setup.but(presets=(setup.preset, best.preset.named("Tuned")), rerolls=3)
-    experiment.save("tune")
 
 
 @sampling_command(
@@ -138,35 +113,9 @@ def tune(
         "--tokens-per-second", type=click.FloatRange(0.01), default=30, show_default=True, help="Your model's speed."
     )
 )
-def bench(experiment: Experiment, tokens_per_second: float) -> None:
+def bench(command: Invocation, tokens_per_second: float) -> None:
     """Time the preset on this machine, in llama.cpp's C++ and here, and suggest a cheaper one."""
-    from samplers.experiments.cost import Cost, duration
-    from samplers.notebook.results import from_cost
-
-    cost = Cost(_track(experiment, 0, 256), experiment.setup.preset).measure(experiment.progress)
-    results = from_cost(experiment.setup, cost, tokens_per_second)
-    if experiment.as_json:
-        stages = [
-            {"stage": name, "llama_cpp": theirs, "sampler_lab": ours}
-            for name, (theirs, ours) in (*cost.stages.items(), ("total", cost.total))
-        ]
-        say_json(
-            {
-                "stages": stages,
-                "summary": results.sentences[0],
-                "ik_pass": cost.ik_pass,
-                "k": cost.ks,
-                "selection": cost.selection,
-                "growth": cost.growth,
-            }
-        )
-    else:
-        table: Any = results.tables[0]
-        say_table(
-            table.columns, ((name, duration(theirs / 1e6), duration(ours / 1e6)) for name, theirs, ours in table.rows)
-        )
-        say(results.sentences[0])
-    experiment.save("cost", results)
+    command.run("cost", tokens_per_second=tokens_per_second)
 
 
 COMMANDS = [sweep, tune, bench]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samplers.data import LARGEST_TAIL, UNSEEN, Row
+from samplers.data import LARGEST_TAIL, SUM_ERROR, UNSEEN, Row
 from samplers.engines.chain import picker_of
 from samplers.engines.profiles import engine_of
 from samplers.engines.sampler import Sampler, candidates_of
-from samplers.engines.trace import SAME, Trace
+from samplers.engines.trace import Trace
 from samplers.parameters import STAGES
 from samplers.stages.bias import LogitBias
 from samplers.stages.candidates import Candidates
@@ -50,8 +50,12 @@ def _with_stand_ins(row: Row, tail: int) -> Candidates:
 def tails_to_try(trace: Trace, row: Row) -> tuple[int, ...]:
     if not row.unseen_mass:
         return ()
-    may_lower_unlisted = any(name == "logit_bias" or STAGES[name].reads_history for name in trace.stages)
-    return (HEAVIEST, THINNEST, NO_TAIL) if may_lower_unlisted else (HEAVIEST, THINNEST)
+    # These can take mass from unlisted tokens. So can top-k, although stand-ins that tie may all pass it.
+    may_thin_the_tail = any(
+        name == "logit_bias" or STAGES[name].reads_history or (name == "top_k" and left.ids.max() >= UNSEEN)
+        for name, left in zip(trace.stages, trace.outcomes[0].flow[1:], strict=True)
+    )
+    return (HEAVIEST, THINNEST, NO_TAIL) if may_thin_the_tail else (HEAVIEST, THINNEST)
 
 
 def _lost_for_good(sampler: Sampler, row: Row, trace: Trace) -> str:
@@ -120,7 +124,7 @@ def doubt_about(sampler: Sampler, row: Row, trace_with: Callable[[int], Trace] |
             return Doubt(f"{reader} reads {unlisted}")
         if (
             np.count_nonzero(other.ids < UNSEEN) != len(listed)
-            or np.abs(other.of(listed) - final.of(listed)).sum() > SAME
+            or np.abs(other.of(listed) - final.of(listed)).sum() > 3 * SUM_ERROR
         ):
             return Doubt(f"the preset may keep {unlisted}" if survive else f"where it cuts depends on {unlisted}")
     return Doubt(f"the preset may keep {unlisted}", listed_are_exact=True) if survive else None

@@ -1,1 +1,1 @@
-"""Questions about presets, answered as plain data."""
+"""One module for each kind of experiment: a Spec, a `run`, and the Result that it returns."""

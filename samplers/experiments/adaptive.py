@@ -1,161 +1,175 @@
 """Adaptive-p's hidden state along a text, and what it does beside other samplers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from samplers.analysis.row_sequence import RowSequence
+from samplers.analysis.walk import walk
 from samplers.data import Floats, Ints, Row
 from samplers.engines import engine_of
 from samplers.engines.chain import picker_of
-from samplers.engines.editing import on_engine, set_value
-from samplers.engines.sampler import Sampler, candidates_of
+from samplers.engines.editing import on_engine
+from samplers.engines.exactness import Doubt
 from samplers.engines.starters import STARTERS
+from samplers.engines.trace import drawable
 from samplers.engines.translation import active_stages, translate
+from samplers.errors import LabError
 from samplers.experiments.inspection import original_mass
-from samplers.experiments.track import Track, walk
+from samplers.experiments.spec import AlongRows, Monitor, Result
 from samplers.preset import Preset
+from samplers.sources.base import Progress, Source
 from samplers.stages.adaptive import AdaptiveP, transform
 from samplers.stages.candidates import Candidates
 
 DECAYS = (0.5, 0.8, 0.95)
 THRESHOLDS = (11.5, 16.6, 30.0)
-TARGETS = np.round(np.arange(0, 1.001, 0.02), 2)
+REACH_TARGETS = np.round(np.arange(0.02, 1, 0.08), 2)
 PROBABILITY_EDGES = np.array([0, 0.001, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0001])
+SHOWN_CANDIDATES = 40
 
 
 class Moment(NamedTuple):
-    """Adaptive-p at one token. `average` and the targets are as the token found them."""
+    """Adaptive-p at one token. `average` and the target are as the token found them."""
 
     token: int
+    text: str
     fed: float  # The probability that the average was fed.
     average: float
     wanted: float  # The adapted target before it is clamped to 0–1.
     candidates: int
-    given: Candidates
 
 
-@dataclass
-class Course:
-    preset: Preset
-    moments: list[Moment] = field(default_factory=list)
+class Reshaping(NamedTuple):
+    """The likeliest candidates at one step, before and after adaptive-p."""
 
-    def column(self, name: str) -> Floats:
-        return np.array([getattr(moment, name) for moment in self.moments], float)
-
-    @property
-    def target(self) -> float:
-        return engine_of(self.preset).settings(self.preset)["adaptive_target"]
-
-    @property
-    def reached(self) -> float:
-        return float(self.column("fed").mean())
-
-
-def is_adaptive(preset: Preset) -> bool:
-    return "adaptive_p" in active_stages(preset)
-
-
-def courses(track: Track, presets: Sequence[Preset], seed: int) -> list[Course]:
-    found = [Course(preset) for preset in presets]
-    for step in walk(track, presets, seed):
-        for index, (course, sampler) in enumerate(zip(found, step.samplers, strict=True)):
-            stage = picker_of(sampler.chain(len(step.flows[index][0])))
-            assert isinstance(stage, AdaptiveP)
-            average, wanted = float(stage.average(sampler.state)), float(stage.wanted_target(sampler.state))
-            draw = step.draw(index)
-            given = draw.flow[-2]
-            live = len(given) if given.logits.min() > -np.inf else len(given.live())
-            fed = sampler.state.memory.get("adaptive_p_fed", (0.0,))[0]
-            course.moments.append(
-                Moment(
-                    draw.token,
-                    float(fed),
-                    average,
-                    wanted,
-                    live,
-                    given if index == 0 and live < 4096 else given.head(0),
-                )
-            )
-    return found
-
-
-class Transform(NamedTuple):
-    grid: Floats
-    curve: Floats
-    ids: Ints
+    texts: list[str]
     before: Floats
     logits: Floats
     after: Floats
     target: float
 
 
-def transform_at(moment: Moment, shown: int = 40) -> Transform:
-    target, grid = min(max(moment.wanted, 0.0), 1.0), np.linspace(0, 1, 101)
-    given = moment.given.live().sorted() if len(moment.given) else moment.given
-    before = given.probabilities() if len(given) else np.empty(0)
-    logits = transform(before, target)
-    after = np.exp(logits) / np.exp(logits).sum()
-    return Transform(
-        grid, transform(grid, target), given.ids[:shown], before[:shown], logits[:shown], after[:shown], target
+@dataclass
+class Course:
+    preset: Preset
+    moments: list[Moment] = field(default_factory=list)
+    doubt: Doubt | None = None
+
+    def column(self, name: str) -> Floats:
+        return np.array([getattr(moment, name) for moment in self.moments], float)
+
+    def setting(self, key: str) -> float:
+        return engine_of(self.preset).settings(self.preset)[key]
+
+    @property
+    def reached(self) -> float:
+        return math.nan if self.doubt else float(self.column("fed").mean())
+
+
+def is_adaptive(preset: Preset) -> bool:
+    return "adaptive_p" in active_stages(preset)
+
+
+class _Input(NamedTuple):
+    """What adaptive-p was given at one step."""
+
+    ids: Ints
+    before: Floats
+    after: Floats
+    cut_mass: float
+
+    @classmethod
+    def of(cls, row: Row, given: Candidates, reshaped: Candidates) -> "_Input":
+        at = given.ranking(SHOWN_CANDIDATES)
+        at = at[np.isfinite(reshaped.logits[at])]
+        cut = 1 - original_mass(row, given.live().ids)
+        return cls(given.ids[at], given.probabilities()[at], reshaped.probabilities()[at], cut)
+
+
+def _follow(
+    rows: RowSequence, presets: Sequence[Preset], seed: int, progress: Progress, inputs: list[_Input] | None = None
+) -> list[Course]:
+    """Each course ends where the rows stop settling it. `inputs` collects the first preset's."""
+    found, text = [Course(preset) for preset in presets], rows.source.vocabulary.text
+    for step in walk(rows, presets, seed, progress):
+        for index, (course, sampler) in enumerate(zip(found, step.samplers, strict=True)):
+            course.doubt = step.doubts.get(index)
+            if not course.doubt:
+                stage = picker_of(step.shared.chains[index])
+                assert isinstance(stage, AdaptiveP)
+                average, wanted = float(stage.average(sampler.state)), float(stage.wanted_target(sampler.state))
+                token, flow, _, _ = step.draw(index)
+                fed = float(sampler.state.memory["adaptive_p_fed"][0])
+                course.moments.append(Moment(token, text(token), fed, average, wanted, len(drawable(flow[-1]))))
+                if inputs is not None and not index:
+                    inputs.append(_Input.of(step.row, flow[-2], flow[-1]))
+    return found
+
+
+def _rows(source: Source, spec: AlongRows, progress: Progress, others: Sequence[Preset] = ()) -> RowSequence:
+    if not is_adaptive(spec.preset):
+        raise LabError("Adaptive-p is not running in this preset.")
+    return spec.rows(source, progress, others, unbroken=True)
+
+
+def _caveats(courses: Sequence[Course]) -> list[str]:
+    cut = min((course for course in courses if course.doubt), key=lambda course: len(course.moments), default=None)
+    return [cut.doubt.about(f"From token {len(cut.moments)} on, adaptive-p's state is")] if cut and cut.doubt else []
+
+
+class CourseSpec(AlongRows, frozen=True, kw_only=True):
+    step: int | None = None  # None picks an early one with many candidates.
+
+
+@dataclass(frozen=True, kw_only=True)
+class CourseResult(Result[CourseSpec]):
+    course: Course
+    step: int
+    reshaping: Reshaping | None
+
+
+def run_course(source: Source, spec: CourseSpec, progress: Monitor) -> CourseResult:
+    rows, inputs = _rows(source, spec, progress), list[_Input]()
+    (course,) = _follow(rows, [spec.preset], spec.seed, progress, inputs)
+    step, reshaping = 0, None
+    if inputs:
+        step = int(course.column("candidates")[:24].argmax()) if spec.step is None else min(spec.step, len(inputs) - 1)
+        ids, before, after, _ = inputs[step]
+        target = min(max(course.moments[step].wanted, 0.0), 1.0)
+        texts = [source.vocabulary.text(token) for token in ids.tolist()]
+        reshaping = Reshaping(texts, before, transform(before, target), after, target)
+    return CourseResult(
+        spec=spec, course=course, step=step, reshaping=reshaping, basis=rows.basis, caveats=_caveats([course])
     )
 
 
-class Cliff(NamedTuple):
-    """The chance that two rerolls share their first token, for each target and with adaptive-p off."""
-
-    targets: Floats
-    chances: Floats
-    off: float
-
-    def at(self, target: float) -> float:
-        return float(np.interp(target, self.targets, self.chances))
+class DecaysSpec(AlongRows, frozen=True, kw_only=True):
+    pass
 
 
-def first_token_cliff(sampler: Sampler, row: Row) -> Cliff:
-    """`sampler` has drawn nothing yet, so the adapted target is the set one."""
-    off = sampler.with_preset(set_value(sampler.preset, "adaptive_target", -1.0)).trace(row)
-    inputs = [(outcome.chance, outcome.flow[-1].live()) for outcome in off.outcomes]
-    places = np.unique(np.concatenate([given.ids for _, given in inputs]), return_inverse=True)[1]
-    before = [(chance, given.probabilities32()) for chance, given in inputs]
-    targets = TARGETS[:: 1 if len(places) < 20_000 else 5]
-    chances = []
-    for target in targets:
-        weights = [(chance, np.exp(transform(p, np.float32(target)))) for chance, p in before]
-        chances.append(
-            np.square(np.bincount(places, np.concatenate([chance * w / w.sum() for chance, w in weights]))).sum()
-        )
-    return Cliff(targets, np.array(chances), float(np.square(off.distribution.p).sum()))
+@dataclass(frozen=True, kw_only=True)
+class DecaysResult(Result[DecaysSpec]):
+    courses: list[Course]  # The preset's own decay first.
+    reached: Floats  # The average of the picks, for each of REACH_TARGETS.
 
 
-def with_decays(preset: Preset) -> list[Preset]:
+def run_decays(source: Source, spec: DecaysSpec, progress: Monitor) -> DecaysResult:
+    preset, rows = spec.preset, _rows(source, spec, progress)
     own = engine_of(preset).given(preset)["adaptive_decay"]
-    return [preset, *(preset.updated(adaptive_decay=decay) for decay in DECAYS if abs(decay - own) > 0.02)]
-
-
-def reach(track: Track, preset: Preset, seed: int) -> tuple[Floats, Floats]:
-    """For each target, the average that the picks really come to."""
-    targets = TARGETS[1::4]
-    return targets, np.array(
-        [course.reached for course in courses(track, [preset.updated(adaptive_target=t) for t in targets], seed)]
+    decays = [preset, *(preset.updated(adaptive_decay=decay) for decay in DECAYS if abs(decay - own) > 0.02)]
+    found = _follow(rows, [*decays, *(preset.updated(adaptive_target=t) for t in REACH_TARGETS)], spec.seed, progress)
+    reached = np.array([course.reached for course in found[len(decays) :]])
+    return DecaysResult(
+        spec=spec, courses=found[: len(decays)], reached=reached, basis=rows.basis, caveats=_caveats(found)
     )
 
 
-def on_both_forks(preset: Preset) -> list[Preset]:
-    names = ("llama.cpp", "ik_llama.cpp")
-    return [on_engine(preset, name) if preset.engine in names else translate(preset, name).preset for name in names]
-
-
-def cut_mass(track: Track, course: Course) -> float:
-    """The model's probability that the stages before adaptive-p remove, on average."""
-    kept = [
-        original_mass(track.at(i).row, moment.given.live().ids)
-        for i, moment in enumerate(course.moments)
-        if len(moment.given)
-    ]
-    return 1 - float(np.mean(kept)) if kept else 0.0
+class ForksSpec(AlongRows, frozen=True, kw_only=True):
+    pass
 
 
 class TailError(NamedTuple):
@@ -165,29 +179,63 @@ class TailError(NamedTuple):
     worst: float
 
 
-def tail_errors(track: Track) -> list[TailError]:
+@dataclass(frozen=True, kw_only=True)
+class ForksResult(Result[ForksSpec]):
+    mainline: Course
+    ik: Course
+    cut_mass: float  # The model's probability that the stages before adaptive-p remove, on average.
+    tail_errors: list[TailError]
+
+
+def _tail_error(rows: RowSequence, threshold: float) -> TailError:
     counts, errors = [], []
-    for index in range(track.length):
-        row = candidates_of(track.at(index).row)
-        gaps = (row.logits - row.best_logit).astype(np.float64)
-        weights = np.exp(gaps)
-        counts.append([np.count_nonzero(gaps >= -threshold) for threshold in THRESHOLDS])
-        errors.append([weights.sum(where=gaps < -t) / weights.sum(where=gaps >= -t) for t in THRESHOLDS])
-    columns = zip(THRESHOLDS, np.mean(counts, axis=0), np.mean(errors, axis=0), np.max(errors, axis=0), strict=True)
-    return [TailError(*map(float, column)) for column in columns]
+    for row in map(rows.row, range(len(rows))):
+        if row.unseen_mass and row.unseen_ceiling >= row.best - threshold:
+            return TailError(threshold, math.nan, math.nan, math.nan)
+        counted, weights = row.logits >= row.best - threshold, np.exp(row.logits - row.log_total, dtype=np.float64)
+        counts.append(np.count_nonzero(counted))
+        errors.append((weights.sum(where=~counted) + row.unseen_mass) / weights.sum(where=counted))
+    return TailError(threshold, float(np.mean(counts)), float(np.mean(errors)), float(np.max(errors)))
 
 
-@lru_cache(maxsize=3)
-def pick_histogram(track: Track, preset: Preset, seed: int) -> Floats:
-    """How often tokens of each raw probability are picked: computed at each position, not sampled."""
-    shares = np.zeros(len(PROBABILITY_EDGES) - 1)
-    for step in walk(track, [preset], seed):
-        final = step.distribution(0)
-        shares += np.histogram(step.position.row.probabilities_of(final.ids), PROBABILITY_EDGES, weights=final.p)[0]
-    return shares / track.length
+def run_forks(source: Source, spec: ForksSpec, progress: Monitor) -> ForksResult:
+    names, preset, inputs = ("llama.cpp", "ik_llama.cpp"), spec.preset, list[_Input]()
+    forks = [on_engine(preset, name) if preset.engine in names else translate(preset, name).preset for name in names]
+    rows = _rows(source, spec, progress, forks)
+    if lacking := [fork.engine for fork in forks if not is_adaptive(fork)]:
+        raise LabError(f"With these settings {lacking[0]} does not run adaptive-p, so there is nothing to compare.")
+    mainline, ik = _follow(rows, forks, spec.seed, progress, inputs)
+    errors, caveats = [_tail_error(rows, threshold) for threshold in THRESHOLDS], _caveats([mainline, ik])
+    if any(math.isnan(error.mean) for error in errors):
+        caveats.append(Doubt("the rows do not reach that far below the best").about("Some thresholds' errors are"))
+    cut_mass = math.nan if mainline.doubt else float(np.mean([given.cut_mass for given in inputs]))
+    return ForksResult(
+        spec=spec, mainline=mainline, ik=ik, cut_mass=cut_mass, tail_errors=errors, basis=rows.basis, caveats=caveats
+    )
 
 
-def beside_others(track: Track, preset: Preset, seed: int) -> dict[str, Floats]:
+class PicksSpec(AlongRows, frozen=True, kw_only=True):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class PicksResult(Result[PicksSpec]):
+    shares: dict[str, Floats]  # For each sampler that is known: how often it picks tokens of each raw probability.
+
+
+def run_picks(source: Source, spec: PicksSpec, progress: Monitor) -> PicksResult:
     plain = STARTERS["Untouched"][0]
-    rivals = {"This preset": preset, "Top-n-sigma 1": plain.updated(top_n_sigma=1.0), "Temperature 1 alone": plain}
-    return {name: pick_histogram(track, rival, seed if rival is preset else 1) for name, rival in rivals.items()}
+    named = {"This preset": spec.preset, "Top-n-sigma 1": plain.updated(top_n_sigma=1.0), "Temperature 1 alone": plain}
+    rows = _rows(source, spec, progress, list(named.values()))
+    shares, doubts = np.zeros((len(named), len(PROBABILITY_EDGES) - 1)), dict[int, Doubt]()
+    for step in walk(rows, list(named.values()), spec.seed, progress):
+        doubts = step.doubts
+        for index in range(len(named)):
+            final = step.trace(index).distribution
+            shares[index] += np.histogram(step.row.probabilities_of(final.ids), PROBABILITY_EDGES, weights=final.p)[0]
+    return PicksResult(
+        spec=spec,
+        shares={name: shares[index] / len(rows) for index, name in enumerate(named) if index not in doubts},
+        basis=rows.basis,
+        caveats=[doubt.about(f"The picks of “{list(named)[index]}” are") for index, doubt in doubts.items()],
+    )

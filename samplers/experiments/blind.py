@@ -1,64 +1,112 @@
 """A blind test: two unlabelled texts from one seed, round after round."""
 
-import math
-import random
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from samplers.experiments.comparison import LEVEL, Grid
-from samplers.experiments.setup import LETTERS
+from msgspec import Struct
+
+from samplers.experiments.replies import Replies, start_replies
+from samplers.experiments.spec import Monitor, OfPresets, Result, Status, digest_of
+from samplers.preset import Preset
+from samplers.sources.base import Source, live
+
+Choice = Literal["first", "rival", "neither"]
+
+
+class Vote(Struct, frozen=True):
+    """It names what wrote its texts, so it stays true when the sliders or the prompts move on."""
+
+    model: str
+    prompts: str  # Their digest.
+    first: Preset
+    rival: Preset
+    round: str
+    choice: Choice
+
+    @property
+    def question(self) -> tuple[str, str, Preset, Preset, str]:
+        return self.model, self.prompts, self.first, self.rival, self.round
+
+
+class BlindSpec(OfPresets, frozen=True, kw_only=True):
+    more_prompts: tuple[str, ...] = ()
+    seed: int = 1
+    seeds: int = 8
+    votes: tuple[Vote, ...] = ()
+    revealed: bool = False
 
 
 class Round(NamedTuple):
-    presets: tuple[int, int]  # As shown, left then right.
-    texts: tuple[str, str]
+    id: str  # A digest of its texts, which also shuffles the rounds and their sides.
+    rival: int
+    texts: tuple[str, str]  # As shown, left then right.
+    choices: tuple[Choice, Choice]  # What a vote for each side means.
 
 
-def sign_test(wins: int, losses: int) -> float:
-    """The chance of a tally at least this uneven, were each vote a coin toss."""
-    total = wins + losses
-    return min(1.0, 2 * sum(math.comb(total, k) for k in range(min(wins, losses) + 1)) / 2**total)
+class Tally(NamedTuple):
+    model: str
+    prompts: str
+    first: Preset
+    rival: Preset
+    counts: Counter[Choice]
 
 
-def tally(votes: Sequence[tuple[int, int]]) -> list[str]:
-    """`votes` holds each round's winner and loser."""
-    rivals, sentences = sorted({max(vote) for vote in votes}), []
-    for rival in rivals:
-        wins, losses = votes.count((rival, 0)), votes.count((0, rival))
-        chance = sign_test(wins, losses)
-        outcome = "That beats chance" if chance < LEVEL / len(rivals) else "That does not beat chance"
-        sentences.append(
-            f"{LETTERS[rival]} won {wins} and A won {losses}. {outcome}: "
-            f"coin tosses are this uneven {chance:.1%} of the time."
-        )
-    return sentences
-
-
-@dataclass
-class BlindTest:
+@dataclass(frozen=True, kw_only=True)
+class BlindResult(Result[BlindSpec]):
+    model: str
+    replies: Replies
+    pairs: int  # Of finished texts, including those that are the same.
     rounds: list[Round]
-    votes: list[tuple[int, int]] = field(default_factory=list)
-    played: int = 0
+    waiting: list[Round]
+    tallies: list[Tally]
 
-    @classmethod
-    def of(cls, grid: Grid, shuffler: random.Random | None = None) -> "BlindTest":
-        """Each preset against the first, wherever their texts differ."""
-        shuffler, rounds = shuffler or random.Random(), []
-        for row in (row for rows in grid for row in rows):
-            for rival in range(1, len(row)):
-                left, right = shuffler.sample((0, rival), 2)
-                if row[left].text != row[right].text:
-                    rounds.append(Round((left, right), (row[left].text, row[right].text)))
-        shuffler.shuffle(rounds)
-        return cls(rounds)
+    def vote(self, round_: Round, choice: Choice) -> Vote:
+        first, rival = (
+            Preset(p.engine, p.values, p.name) for p in (self.spec.presets[0], self.spec.presets[round_.rival])
+        )
+        return Vote(self.model, digest_of(self.spec.prompts), first, rival, round_.id, choice)
 
-    @property
-    def current(self) -> Round | None:
-        return self.rounds[self.played] if self.played < len(self.rounds) else None
 
-    def vote(self, side: int | None) -> None:
-        """0 for the left text, 1 for the right, None for no preference."""
-        if self.current:
-            self.votes += [] if side is None else [(self.current.presets[side], self.current.presets[1 - side])]
-            self.played += 1
+def tallies_of(votes: tuple[Vote, ...]) -> list[Tally]:
+    groups: dict[tuple[str, str, Preset, Preset], Counter[Choice]] = {}
+    for vote in votes:
+        groups.setdefault((vote.model, vote.prompts, vote.first, vote.rival), Counter())[vote.choice] += 1
+    return [Tally(*pair, counts) for pair, counts in groups.items()]
+
+
+def _result(spec: BlindSpec, model: str, replies: Replies, status: Status) -> BlindResult:
+    pairs = [
+        (rival, row[0].text, row[rival].text)
+        for rows in (replies.grid if status != "running" else ())
+        for row in rows
+        for rival in range(1, len(row))
+        if row[0].whole and row[rival].whole
+    ]
+    rounds = []
+    for rival, first, other in dict.fromkeys(pair for pair in pairs if pair[1] != pair[2]):
+        digest = digest_of((first, other))[:16]
+        swapped = int(digest, 16) % 2
+        sides: tuple[Choice, Choice] = ("rival", "first") if swapped else ("first", "rival")
+        rounds.append(Round(digest, rival, (other, first) if swapped else (first, other), sides))
+    played, shared = {vote.question for vote in spec.votes}, (model, digest_of(spec.prompts), spec.presets[0])
+    waiting = sorted(one for one in rounds if (*shared, spec.presets[one.rival], one.id) not in played)
+    return BlindResult(
+        spec=spec,
+        model=model,
+        replies=replies,
+        pairs=len(pairs),
+        rounds=rounds,
+        waiting=waiting,
+        tallies=tallies_of(spec.votes),
+        caveats=replies.caveats(status),
+        status=status,
+    )
+
+
+def run(source: Source, spec: BlindSpec, progress: Monitor) -> BlindResult:
+    model = live(source, "A blind test needs")
+    replies, write = start_replies(model, spec, spec.presets, range(spec.seed, spec.seed + spec.seeds), None)
+    progress.so_far = lambda status: _result(spec, model.name, replies, status)
+    write(progress)
+    return _result(spec, model.name, replies, "done")

@@ -1,124 +1,78 @@
-"""How a row's tokens fall into logit buckets, and what llama.cpp's bucket sort has to do with them."""
+"""What llama.cpp's bucket sort meets: at one position, and along a text."""
 
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from samplers.data import Floats, Ints, Row
-from samplers.engines.trace import Trace
-from samplers.experiments.inspection import raw_facts
-from samplers.experiments.setup import BucketRange
-from samplers.stages.candidates import HEAP_LIMIT
-from samplers.stages.cumulative import HEAD
+from samplers.analysis.occupancy import (
+    PERPLEXITY_DEPTH,
+    BucketRange,
+    Occupancy,
+    SortWork,
+    clamped,
+    occupancy,
+    sort_work,
+    what_is_missing,
+)
+from samplers.engines import engine_of
+from samplers.engines.exactness import doubt_about
+from samplers.experiments.spec import AlongRows, Monitor, OfOnePreset, Result, locate, place_in_words
+from samplers.sources.base import Source, Spelling
 
-LLAMA_CPP = BucketRange()
-NEAR_BEST = BucketRange(48, -24, 0, relative=True)
-RANGES = {"llama.cpp's 128": LLAMA_CPP, "The first proposal's 100": BucketRange(100), "Below the best logit": NEAR_BEST}
-PERPLEXITY_DEPTH = 16
-
-
-class Occupancy(NamedTuple):
-    buckets: BucketRange
-    counts: Ints
-    mass: Floats
-    kept_counts: Ints
-    kept_mass: Floats
-    below: int  # Tokens outside the range, which the end buckets hold as well.
-    above: int
-    floored: int  # Tokens that a perplexity file clamped, and the bucket where they pile up.
-    floor_bucket: int
-
-    @property
-    def centres(self) -> Floats:
-        count, low, high = self.buckets.count, self.buckets.low, self.buckets.high
-        return low + (np.arange(count) + 0.5) * (high - low) / count
+MOST_CELLS = 40_000
 
 
-def _shifted(row: Row, buckets: BucketRange) -> Floats:
-    return row.logits - np.float32(row.best) if buckets.relative else row.logits
+class BucketsSpec(OfOnePreset, frozen=True, kw_only=True):
+    position: int | None = None
+    path: Spelling = Spelling()
+    buckets: BucketRange = BucketRange()
 
 
-def bucket_of(logits: Floats, buckets: BucketRange) -> Ints:
-    scale = np.float32(buckets.count / (buckets.high - buckets.low))
-    return np.clip(scale * logits + np.float32(-buckets.low) * scale, 0, buckets.count - 1).astype(np.intp)
+@dataclass(frozen=True, kw_only=True)
+class BucketsResult(Result[BucketsSpec]):
+    occupancy: Occupancy
+    unseen_mass: float
+    work: SortWork | None  # None unless every token's bucket is known.
+    after_clamp: Occupancy | None
+    piled: int  # Tokens at a perplexity file's floor.
 
 
-@lru_cache(maxsize=8)
-def _whole(row: Row, buckets: BucketRange) -> tuple[Ints, Occupancy]:
-    logits = _shifted(row, buckets)
-    index = bucket_of(logits, buckets)
-    counts, mass = (np.bincount(index, weights, buckets.count) for weights in (None, raw_facts(row)[0]))
-    floor_bucket = int(index.min())
-    counts[floor_bucket] += row.floored
-    below, above = int(np.count_nonzero(logits < buckets.low)), int(np.count_nonzero(logits > buckets.high))
-    below += row.floored if logits.min() < buckets.low else 0
-    return index, Occupancy(buckets, counts, mass, counts, mass, below, above, row.floored, floor_bucket)
-
-
-def occupancy(row: Row, buckets: BucketRange, kept_ids: Ints | None = None) -> Occupancy:
-    index, whole = _whole(row, buckets)
-    if kept_ids is None:
-        return whole
-    at = row.positions(kept_ids)
-    at = at[at >= 0]
-    counts, mass = (np.bincount(index[at], weights, buckets.count) for weights in (None, raw_facts(row)[0][at]))
-    return whole._replace(kept_counts=counts, kept_mass=mass)
-
-
-def clamped(row: Row) -> Row:
-    """The row as llama-perplexity would save it."""
-    return Row(np.maximum(row.logits, np.float32(row.best - PERPLEXITY_DEPTH)), row.listed_ids, floored=row.floored)
-
-
-def buckets_holding(amounts: Floats | Ints, wanted: float) -> int:
-    """How many buckets, from the top, it takes to hold `wanted`."""
-    return min(int(np.searchsorted(amounts[::-1].cumsum(), wanted)) + 1, len(amounts))
-
-
-class SortWork(NamedTuple):
-    sentences: list[str]
-    buckets: int  # How many, from the top, have to be sorted.
-
-
-def sort_work(row: Row, buckets: BucketRange, trace: Trace, top_k: int, top_p: float) -> SortWork:
-    """What the first stage that ranks the vocabulary has to sort, with these buckets."""
-    found = occupancy(row, buckets)
-    first = next((stage for stage in trace.stages if stage in ("top_k", "top_p")), None)
-    if first is None:
-        return SortWork(["With top-k and top-p off, neither sorts anything."], 0)
-    at = trace.stages.index(first)
-    given, size = len(trace.outcomes[0].flow[at]), int(found.counts.sum())
-    if given <= 1024 and given < len(row.logits):
-        return SortWork([f"Earlier stages leave only {given:,} tokens, so there is next to nothing to sort."], 0)
-
-    def work(count: int) -> str:
-        held = int(found.counts[-count:].sum())
-        return f"the top {f'{count} buckets' if count > 1 else 'bucket'}, {held:,} tokens"
-
-    if first == "top_k":
-        needed = buckets_holding(found.counts, top_k)
-        if top_k <= HEAP_LIMIT:
-            return SortWork(
-                [
-                    f"Top-k {top_k} takes llama.cpp's shortcut, a partial sort up to k = 128. "
-                    f"By buckets it would sort {work(needed)}."
-                ],
-                needed,
-            )
-        return SortWork([f"Top-k {top_k} is above 128, so llama.cpp uses buckets, and sorts {work(needed)}."], needed)
-    nucleus, by_mass = len(trace.outcomes[0].flow[at + 1]), buckets_holding(found.mass, top_p)
-    needed = buckets_holding(found.counts, HEAD) if nucleus < HEAD else buckets.count
-    shortcut = (
-        f"Top-p {top_p:g} needs {nucleus:,} tokens, so llama.cpp's shortcut holds: "
-        f"for the top 256 it sorts {work(needed)}."
-        if nucleus < HEAD
-        else (
-            f"Top-p {top_p:g} needs {nucleus:,} tokens, beyond the top 256 that llama.cpp tries first, "
-            f"so it sorts all {size:,}."
-        )
+def run(source: Source, spec: BucketsSpec, progress: Monitor) -> BucketsResult:
+    at = locate(source, spec.prompt, spec.position, spec.path, 1, progress)
+    row, sampler = at.row, at.fresh_sampler(spec.preset)
+    while spec.buckets.relative and row.unseen_mass and (longer := source.deeper(at.context, at.path, row)):
+        row = longer
+    trace, doubt, missing = sampler.trace(row), doubt_about(sampler, row), what_is_missing(row, spec.buckets)
+    settings = engine_of(spec.preset).settings(spec.preset)
+    is_whole = not missing and not row.unseen_mass and not doubt
+    caveats = [missing] if missing else []
+    caveats += [doubt.about("Which tokens the preset keeps is")] if doubt and not doubt.listed_are_exact else []
+    return BucketsResult(
+        spec=spec,
+        occupancy=occupancy(row, spec.buckets, trace.distribution.ids if not doubt or doubt.listed_are_exact else None),
+        unseen_mass=row.unseen_mass,
+        work=sort_work(row, spec.buckets, trace, settings["top_k"], settings["top_p"]) if is_whole else None,
+        after_clamp=None if missing else occupancy(clamped(row), spec.buckets),
+        piled=int(np.count_nonzero(row.logits <= row.best - PERPLEXITY_DEPTH)) + row.floored,
+        basis=place_in_words(at),
+        caveats=caveats,
     )
-    saved = int(found.counts[-needed:].sum() - found.counts[-by_mass:].sum())
-    return SortWork(
-        [shortcut, f"Stopping by the mass in each bucket would sort {work(by_mass)}: {max(saved, 0):,} fewer."], needed
-    )
+
+
+class BucketsAlongSpec(AlongRows, frozen=True, kw_only=True):
+    buckets: BucketRange = BucketRange()
+
+
+@dataclass(frozen=True, kw_only=True)
+class BucketsAlongResult(Result[BucketsAlongSpec]):
+    rows: list[Occupancy]
+
+
+def run_along(source: Source, spec: BucketsAlongSpec, progress: Monitor) -> BucketsAlongResult:
+    most = min(spec.positions, MOST_CELLS // spec.buckets.count)
+    rows, found = spec.but(positions=most).rows(source, progress, unbroken=True), []
+    for number in range(len(rows)):
+        progress(number / len(rows), "Counting")
+        found.append(occupancy(rows.row(number), spec.buckets))
+    missing = what_is_missing(rows.row(0), spec.buckets)
+    return BucketsAlongResult(spec=spec, rows=found, basis=rows.basis, caveats=[missing] if missing else [])

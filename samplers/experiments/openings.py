@@ -1,157 +1,57 @@
-"""The tree of a reply's first tokens, computed best-first instead of sampled."""
+"""How replies open, and how likely each opening is: computed, not sampled."""
 
-import heapq
-import math
-import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import count
-from typing import NamedTuple
+from dataclasses import dataclass
 
-import numpy as np
-
-from samplers.data import UNSEEN, Tokens, Vocabulary
-from samplers.engines.chain import picker_of
-from samplers.engines.sampler import Sampler
-from samplers.engines.trace import Outcome
-from samplers.errors import LabError
-from samplers.experiments.measures import WORD
-from samplers.preset import Preset
-from samplers.sources.base import Progress, Source, no_progress
-from samplers.sources.prompt import Prompt
-
-SMALLEST = 1e-6  # Less likely branches are left unexplored.
-WORD_COUNTS = (1, 3, 5)
-WHOLE = (0.0, 1.0)
+from samplers.analysis.opening_tree import Explorer, Tree
+from samplers.experiments.spec import Monitor, OfPresets, Result, Status, label
+from samplers.sources.base import Source, live
+from samplers.sources.dumps.dump import Dump
+from samplers.words import counted
 
 
-class Branch(NamedTuple):
-    minus_p: float
-    order: int
-    tokens: Tokens
-    sampler: Callable[[], Sampler]
-    spans: dict[Hashable, tuple[float, float]]  # Where each random number used so far must have fallen.
+class OpeningsSpec(OfPresets, frozen=True, kw_only=True):
+    more_prompts: tuple[str, ...] = ()
+    budget: int = 400  # The most branches to expand, for each preset and prompt.
+    depth: int = 0  # In tokens. 0 follows each branch until its first words are known.
 
 
-class Opening(NamedTuple):
-    tokens: Tokens
-    text: str
-    p: float
+@dataclass(frozen=True, kw_only=True)
+class OpeningsResult(Result[OpeningsSpec]):
+    trees: list[list[Tree]]  # By prompt and preset.
 
 
-@dataclass
-class Tree:
-    vocabulary: Vocabulary
-    stop: tuple[str, ...]
-    # Every path seen, with its probability; and the part of it not handed on to longer paths.
-    reached: dict[Tokens, float] = field(default_factory=lambda: defaultdict(float, {(): 1.0}))
-    resting: dict[Tokens, float] = field(default_factory=lambda: defaultdict(float, {(): 1.0}))
-
-    def text(self, tokens: Tokens) -> str:
-        return self.vocabulary.decode(token for token in tokens if token not in self.vocabulary.end_tokens)
-
-    def ended(self, tokens: Tokens) -> bool:
-        if tokens and tokens[-1] in self.vocabulary.end_tokens:
-            return True
-        return any(stop and stop in self.text(tokens) for stop in self.stop)
-
-    def words(self, tokens: Tokens, limit: int) -> tuple[str, bool]:
-        """The first words, each whole one followed by a space; and whether no later token can change them."""
-        text = self.text(tokens).casefold().rstrip("\ufffd")
-        words, ended = WORD.findall(text), self.ended(tokens)
-        growing = bool(words) and not ended and re.search(r"[^\W_]['’]?$", text) is not None
-        if len(words) - growing >= limit:
-            return "".join(f"{word} " for word in words[:limit]), True
-        return " ".join(words) + ("" if growing or not words else " ") + "." * ended, ended
-
-    def at_depth(self, depth: int) -> tuple[list[Opening], float]:
-        """The paths of that many tokens, or fewer where the reply ends; and the mass left unexplored."""
-        paths = [
-            Opening(tokens, self.text(tokens), p)
-            for tokens, p in self.reached.items()
-            if len(tokens) == depth or (len(tokens) < depth and self.ended(tokens))
-        ]
-        return sorted(paths, key=lambda path: -path.p), max(0.0, 1 - sum(path.p for path in paths))
-
-    def shared_words(self, limit: int) -> tuple[float, float]:
-        """Bounds on the chance that two rerolls start with the same `limit` words."""
-        settled, open_ = defaultdict[str, float](float), defaultdict[str, float](float)
-        for tokens, p in list(self.resting.items()):
-            if p > 1e-12:
-                start, final = self.words(tokens, limit)
-                (settled if final else open_)[start] += p
-        low = sum(p * p for p in settled.values())
-        # At most, every unexplored branch goes on to match whatever it could still become.
-        high = low + sum(p * p for p in open_.values())
-        for starts, whole in ((settled, 1), (open_, 0)):
-            high += sum(
-                2 * p * open_.get(start[:cut], 0.0) for start, p in starts.items() for cut in range(len(start) + whole)
-            )
-        return low, min(high, 1.0)
-
-
-class Explorer:
-    """Expands the likeliest branches, a batch at a time, each with its own sampler state."""
-
-    def __init__(self, source: Source, prompt: Prompt, preset: Preset, budget: int, depth: int | None = None) -> None:
-        if not source.writes and depth != 1:
-            raise LabError(
-                "A dump has no rows for tokens that were not recorded, so openings need a model or a server."
-            )
-        self.source, self.context, self.budget = source, source.encode(prompt), budget
-        self.tree = tree = Tree(source.vocabulary, prompt.stop)
-        room = min(source.room(self.context), depth or 24)
-        self._done = lambda tokens: (
-            len(tokens) >= room or tree.ended(tokens) or (not depth and tree.words(tokens, WORD_COUNTS[-1])[1])
+def run(source: Source, spec: OpeningsSpec, progress: Monitor) -> OpeningsResult:
+    if isinstance(source, Dump) and spec.depth == 1:
+        contexts = [source.stretch_at(0)]
+    else:
+        contexts = list(map(live(source, "Openings need").encode, spec.prompts))
+    explorers = []
+    for prompt, context in zip(spec.prompts, contexts, strict=True):
+        longest = (
+            max(source.room(context), 2) if isinstance(source, Dump) else min(source.room(context), prompt.max_tokens)
         )
-        root = Sampler(preset, 1, vocabulary=source.vocabulary, history=self.context.tokens)
-        self._order = count()
-        self._frontier: list[Branch] = [Branch(-1.0, -1, (), lambda: root, {})]
+        explorers.append(
+            [
+                Explorer(
+                    source, context, preset, Tree(source.vocabulary, prompt.stop, longest), spec.budget, spec.depth
+                )
+                for preset in spec.presets
+            ]
+        )
 
-    def complete(self, progress: Progress = no_progress) -> Tree:
-        expanded = 0
-        while self._frontier and expanded < self.budget:
-            batch: list[Branch] = []
-            while self._frontier and len(batch) < self.source.width:
-                if not self._done((node := heapq.heappop(self._frontier)).tokens):
-                    batch.append(node)
-            rows = self.source.rows_after(self.context, [branch.tokens for branch in batch])
-            for branch in batch:
-                sampler = branch.sampler()
-                for number, outcome in enumerate(sampler.trace(rows[branch.tokens]).outcomes):
-                    self._grow(branch, sampler, number, outcome)
-            expanded += len(batch)
-            progress(min(expanded / self.budget, 1), "Exploring openings")
-        return self.tree
-
-    def _grow(self, branch: Branch, sampler: Sampler, number: int, outcome: Outcome) -> None:
-        """A branch's probability is the share of all random numbers that lead down it."""
-        chain, final, spans = sampler.chain(len(outcome.flow[0])), outcome.flow[-1], dict(branch.spans)
-        tossed = [
-            link.chance
-            for link, given in zip(chain, outcome.flow, strict=False)
-            if link.chance is not None and len(given) > 1
+    def so_far(status: Status) -> OpeningsResult:
+        trees = [[explorer.tree.snapshot() for explorer in row] for row in explorers]
+        doubts = {index: tree.doubt for row in trees for index, tree in enumerate(row) if tree.doubt}
+        caveats = [
+            doubt.about(f"Some openings of {label(index, spec.presets[index])} are left unexplored, as their odds are")
+            for index, doubt in doubts.items()
         ]
-        for skipped, (chance, fell) in enumerate(zip(tossed, outcome.coins, strict=True)):
-            low, high = spans.get(coin := sampler.state.coming("coin", skipped), WHOLE)
-            spans[coin] = (low, min(high, chance)) if fell else (max(low, chance), high)
-        draw = None if picker_of(chain) and len(final) == 1 else sampler.state.coming("draw")
-        low, high = spans.pop(draw, WHOLE)
-        mass = math.prod(max(end - start, 0) for start, end in spans.values())
-        edges = np.concatenate([[0], final.probabilities().cumsum()]).clip(low, max(low, high))
+        caveats += ["The run ended early, so more is left unexplored."] if status in ("stopped", "failed") else []
+        basis = f"each preset's likeliest branches, up to {counted(spec.budget, 'branch', 'branches')}"
+        return OpeningsResult(spec=spec, trees=trees, basis=basis, caveats=caveats, status=status)
 
-        def child(token: int) -> Sampler:
-            # Traced again on demand: keeping each outcome would hold a whole row for every branch.
-            return sampler.branch(sampler.trace(self.source.row(self.context, branch.tokens)).outcomes[number], token)
-
-        for at in np.flatnonzero((np.diff(edges) * mass >= SMALLEST) & (final.ids < UNSEEN)).tolist():
-            token, span = int(final.ids[at]), (float(edges[at]), float(edges[at + 1]))
-            path, p = (*branch.tokens, token), (span[1] - span[0]) * mass
-            self.tree.reached[path] += p
-            self.tree.resting[path] += p
-            self.tree.resting[branch.tokens] -= p
-            heapq.heappush(
-                self._frontier, Branch(-p, next(self._order), path, partial(child, token), spans | {draw: span})
-            )
+    progress.so_far = so_far
+    queue = [explorer for row in explorers for explorer in row]
+    for done, explorer in enumerate(queue):
+        explorer.complete(progress.between(done / len(queue), (done + 1) / len(queue)))
+    return so_far("done")

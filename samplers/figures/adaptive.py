@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from samplers.data import Floats, Vocabulary
-from samplers.experiments.adaptive import PROBABILITY_EDGES, Cliff, Course, Transform
+from samplers.data import Floats
+from samplers.experiments.adaptive import PROBABILITY_EDGES, Course, Reshaping
+from samplers.experiments.first_token import FirstTokenResult
 from samplers.figures.style import (
     CUT,
     PRESET_COLOURS,
@@ -18,19 +19,23 @@ from samplers.figures.style import (
     figure,
     label,
     line,
-    percent,
     rule,
     visible,
 )
+from samplers.stages.adaptive import transform
+from samplers.words import percent
 
 _UNIT: Figure = {"range": [-0.04, 1.04], "tickformat": ".0%", "nticks": 6}
-_OTHERS = (PRESET_COLOURS[2], PRESET_COLOURS[3], PRESET_COLOURS[4])
 
 
-def along_the_text(course: Course, vocabulary: Vocabulary, colour: str, selected: int | None = None) -> Figure:
+def _others(colour: str) -> list[str]:
+    return [other for other in PRESET_COLOURS[2:] if other != colour]
+
+
+def along_the_text(course: Course, colour: str, selected: int | None = None) -> Figure:
     steps, fed, wanted = np.arange(len(course.moments)), course.column("fed"), course.column("wanted")
     forced, clamped = course.column("candidates") == 1, (wanted < 0) | (wanted > 1)
-    texts = np.array([label(visible(vocabulary.text(moment.token), 24)) for moment in course.moments])
+    texts = np.array([label(visible(moment.text, 24)) for moment in course.moments])
     hover = "%{text}: %{y:.1%}<extra></extra>"
     data = [
         dots(
@@ -53,8 +58,8 @@ def along_the_text(course: Course, vocabulary: Vocabulary, colour: str, selected
             hovertemplate=hover,
         ),
         line("moving average", steps, course.column("average"), colour),
-        line("adapted target", steps, wanted.clip(0, 1), _OTHERS[0]),
-        line("set target", steps[[0, -1]], [course.target] * 2, CUT, "dash"),
+        line("adapted target", steps, wanted.clip(0, 1), _others(colour)[0]),
+        line("set target", steps[[0, -1]], [course.setting("adaptive_target")] * 2, CUT, "dash"),
         dots("clamped", steps[clamped], wanted.clip(0, 1)[clamped], PRESET_COLOURS[5], "square", 5),
     ]
     return figure(
@@ -65,16 +70,15 @@ def along_the_text(course: Course, vocabulary: Vocabulary, colour: str, selected
     )
 
 
-def transform_curve(found: Transform, vocabulary: Vocabulary, colour: str) -> Figure:
+def transform_curve(found: Reshaping, colour: str) -> Figure:
     notes = [
-        f"{label(visible(vocabulary.text(token), 24))}: {percent(before)} → {percent(after)}"
-        for token, before, after in zip(found.ids.tolist(), found.before, found.after, strict=True)
+        f"{label(visible(text, 24))}: {percent(before)} → {percent(after)}"
+        for text, before, after in zip(found.texts, found.before, found.after, strict=True)
     ]
-    names = [
-        label(visible(vocabulary.text(token), 12)) if rank < 3 else "" for rank, token in enumerate(found.ids.tolist())
-    ]
+    names = [label(visible(text, 12)) if rank < 3 else "" for rank, text in enumerate(found.texts)]
+    grid = np.linspace(0, 1, 101)
     data = [
-        line("transform", found.grid, found.curve, CUT, hoverinfo="skip"),
+        line("transform", grid, transform(grid, found.target), CUT, hoverinfo="skip"),
         dots(
             "candidates",
             found.before,
@@ -94,35 +98,38 @@ def transform_curve(found: Transform, vocabulary: Vocabulary, colour: str) -> Fi
         axis("Probability before adaptive-p", **_UNIT),
         axis("New logit"),
         legend=False,
-        shapes=[rule(_OTHERS[0], x=found.target)],
+        shapes=[rule(_others(colour)[0], x=found.target)],
     )
 
 
-def first_token_cliff(cliff: Cliff, target: float, colour: str, compact: bool = False) -> Figure:
+def first_token_cliff(cliff: FirstTokenResult, colour: str, compact: bool = False) -> Figure:
     data = [
         line("adaptive-p", cliff.targets, cliff.chances, colour, hovertemplate="target %{x}: %{y:.0%}<extra></extra>"),
         line("off", [0, 1], [cliff.off] * 2, CUT, "dash", hovertemplate="off: %{y:.0%}<extra></extra>"),
     ]
-    shapes = [rule(colour, x=target)] if target >= 0 else []
-    if compact:
+    if compact:  # No marker for the target, so that dragging it does not redraw one more chart.
         return figure(
             data,
             axis(range=[0, 1]),
             axis("", **_UNIT | {"nticks": 3}),
             legend=False,
-            shapes=shapes,
             margin={"l": 38, "r": 8, "t": 6, "b": 18},
         )
-    return figure(data, axis("Adaptive-p target", range=[0, 1]), axis("Shared first token", **_UNIT), shapes=shapes)
+    return figure(
+        data,
+        axis("Adaptive-p target", range=[0, 1]),
+        axis("Shared first token", **_UNIT),
+        shapes=[rule(colour, x=cliff.target)],
+    )
 
 
 def averages(named: Mapping[str, Course], colour: str) -> Figure:
     """The first course in the preset's colour, and the others beside it."""
     data = [
         line(name, np.arange(len(course.moments)), course.column("average"), shade)
-        for (name, course), shade in zip(named.items(), (colour, *_OTHERS), strict=False)
+        for (name, course), shade in zip(named.items(), (colour, *_others(colour)), strict=False)
     ]
-    target = next(iter(named.values())).target
+    target = next(iter(named.values())).setting("adaptive_target")
     return figure(data, axis("Token of the text"), axis("Moving average", **_UNIT), shapes=[rule(y=target)])
 
 
@@ -141,7 +148,7 @@ def pick_histograms(named: Mapping[str, Floats], colour: str) -> Figure:
     names = [f"{low:g}–{high:g}%" for low, high in pairwise(edges)]
     data = [
         bars(name, names, shares, shade)
-        for (name, shares), shade in zip(named.items(), (colour, _OTHERS[0], CUT), strict=True)
+        for (name, shares), shade in zip(named.items(), (colour, _others(colour)[0], CUT), strict=False)
     ]
     return figure(
         data,

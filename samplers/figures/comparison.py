@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from samplers.analysis.opening_tree import Tree
 from samplers.data import Floats
-from samplers.experiments.comparison import Comparison
-from samplers.experiments.openings import Tree
-from samplers.experiments.setup import LETTERS
+from samplers.experiments.compare import Comparison
+from samplers.experiments.spec import LETTERS
 from samplers.figures.style import (
     PRESET_COLOURS,
     Figure,
@@ -18,9 +18,9 @@ from samplers.figures.style import (
     label,
     line,
     numbers,
-    percent,
     visible,
 )
+from samplers.words import percent
 
 SMALLEST_DRAWN = 0.004
 
@@ -52,7 +52,7 @@ def variety_against_surprise(comparison: Comparison) -> Figure:
 
 def openings_tree(tree: Tree, colour: str, depth: int = 6) -> Figure:
     """Left to right along the reply; each box is as tall as that opening is likely."""
-    paths = {path: p for path, p in list(tree.reached.items()) if p >= SMALLEST_DRAWN and 0 < len(path) <= depth}
+    paths = {path: p for path, p in tree.reached.items() if p >= SMALLEST_DRAWN and 0 < len(path) <= depth}
     texts = [tree.vocabulary.texts(path)[-1] for path in paths]
     icicle = {
         "type": "icicle",

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samplers.experiments.buckets import Occupancy
-from samplers.experiments.cost import Cost
+from samplers.analysis.occupancy import Occupancy
+from samplers.experiments.timings import TimingsResult
 from samplers.figures.style import CUT, PRESET_COLOURS, Figure, axis, bars, dots, faded, figure, line, numbers, rule
 from samplers.parameters import STAGES
 
@@ -21,13 +21,13 @@ def _logit_axis(found: Occupancy) -> str:
     return "Logit, from the best" if found.buckets.relative else "Logit"
 
 
-def stage_times(cost: Cost, colour: str) -> Figure:
+def stage_times(cost: TimingsResult, colour: str) -> Figure:
     names, times = [stage_name(stage) for stage in cost.stages], np.array(list(cost.stages.values())) * 1e6
     data = [bars("llama.cpp (C++)", names, times[:, 0], CUT), bars("Sampler Lab", names, times[:, 1], colour)]
     return figure(data, axis(type="category", automargin=True), axis(_MICROSECONDS))
 
 
-def selection_times(cost: Cost) -> Figure:
+def selection_times(cost: TimingsResult) -> Figure:
     colours = (CUT, *PRESET_COLOURS[2:5])
     data = [
         line(name, cost.ks, np.array(times) * 1e6, colour)
@@ -41,7 +41,7 @@ def selection_times(cost: Cost) -> Figure:
     )
 
 
-def growth(cost: Cost, colour: str) -> Figure:
+def growth(cost: TimingsResult, colour: str) -> Figure:
     sizes, times = list(cost.growth), np.array(list(cost.growth.values())) * 1e6
     data = [
         line("llama.cpp, synthetic rows", sizes, times[:, 0], CUT, "dot"),

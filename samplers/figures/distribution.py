@@ -1,14 +1,12 @@
 """One row: each token before and after, the buckets, and the engines side by side."""
 
 import math
-from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
 
-from samplers.data import UNSEEN, Ints, Row, Vocabulary
-from samplers.experiments.across_engines import EngineResult
-from samplers.experiments.buckets import Occupancy
+from samplers.analysis.occupancy import Occupancy
+from samplers.experiments.engines import EnginesResult
 from samplers.experiments.inspection import Inspection
 from samplers.figures.style import (
     CUT,
@@ -20,10 +18,10 @@ from samplers.figures.style import (
     figure,
     label,
     numbers,
-    percent,
     visible,
 )
 from samplers.parameters import STAGES
+from samplers.words import percent
 
 
 def _cut_marks(inspection: Inspection) -> list[dict]:
@@ -56,11 +54,9 @@ def before_and_after(inspection: Inspection, colour: str = PRESET_COLOURS[0], lo
         [*(t.p_original for t in tokens), inspection.rest_original],
         [*(t.p for t in tokens), inspection.rest],
     )
-    notes = [
-        f"{label(visible(t.text, 40))}<br>{percent(t.p_original)} → "
-        f"{f'cut by {STAGES[t.cut_by].word}' if t.cut_by else percent(t.p)}"
-        for t in tokens
-    ] + [f"All other tokens<br>{percent(inspection.rest_original)} → {percent(inspection.rest)}"]
+    notes = [f"{label(visible(t.text, 40))}<br>{percent(t.p_original)} → {t.outcome}" for t in tokens] + [
+        f"All other tokens<br>{percent(inspection.rest_original)} → {percent(inspection.rest)}"
+    ]
     hover = {"hovertext": notes, "hoverinfo": "text"}
     cut = [at for at, p in enumerate(after) if p == 0]
     data = [
@@ -133,7 +129,7 @@ def bucket_occupancy(found: Occupancy, colour: str = PRESET_COLOURS[0], sorted_b
         _outline(centres, found.mass, grey, "of the mass", ".2%", True, 0),
         _outline(centres, found.kept_mass, colour, "kept", ".2%", True, 0),
     ]
-    buckets, decades = found.buckets, math.log10(max(found.counts.max(), 10))
+    buckets, decades = found.buckets, math.log10(np.nanmax([*found.counts, 10]))
     span: Figure = {"range": [buckets.low, buckets.high], "showgrid": False, "nticks": 6}
     edge = buckets.high - sorted_buckets * (buckets.high - buckets.low) / buckets.count
     shapes = [
@@ -190,18 +186,12 @@ def bucket_occupancy(found: Occupancy, colour: str = PRESET_COLOURS[0], sorted_b
     )
 
 
-def engines_grid(
-    results: Sequence[EngineResult], row: Row, vocabulary: Vocabulary, colour: str, count: int = 18
-) -> Figure:
+def engines_grid(found: EnginesResult, colour: str) -> Figure:
     """Each engine's probability for the likeliest tokens. An empty cell is a token that the engine cuts."""
-    ids: Ints = row.ids if len(row.ids) <= 4 else row.ids[np.argsort(-row.logits, kind="stable")[:count]]
-    ids = ids[ids < UNSEEN]
-    grid = np.array([result.final.of(ids) if result.final else ids * 0.0 for result in results])
-    grid = np.column_stack(
-        [grid, [max(1 - shares.sum(), 0) if result.final else 0 for result, shares in zip(results, grid, strict=True)]]
-    )
-    grid[grid < 1e-9] = np.nan
-    names = [*(label(visible(vocabulary.text(token), 11)) for token in ids.tolist()), "<i>the rest</i>"]
+    results = [result for result in found.engines if result.chances is not None]
+    grid = np.array([result.chances for result in results])
+    grid[grid == 0] = np.nan
+    names = [*(label(visible(text, 11)) for text in found.tokens), "<i>the rest</i>"]
     heat = {
         "type": "heatmap",
         "z": numbers(grid),

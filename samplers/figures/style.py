@@ -36,20 +36,6 @@ def label(text: str) -> str:
     return html.escape(text, quote=False).replace("$", "&#36;")
 
 
-def percent(share: float) -> str:
-    if 0 < share < 0.00005:
-        return "<0.01%"
-    if share > 0.99995:
-        return "100%"
-    return (
-        f"{share:.0%}"
-        if share in (0, 1) or 0.1 <= share <= 0.99
-        else f"{share:.1%}"
-        if 0.01 <= share < 0.999
-        else f"{share:.2%}"
-    )
-
-
 def numbers(values: Any) -> Any:
     """Lists of short numbers, with None where JSON has no value."""
     array = np.asarray(values, float)

@@ -1,23 +1,24 @@
 """A sweep as a curve or a heat map."""
 
-from samplers.experiments.sweep import ROW_MEASURES, Sweep
+from samplers.analysis.survey import ROW_MEASURES
+from samplers.experiments.sweep import SweepResult
 from samplers.figures.style import Figure, axis, figure, line, numbers
 from samplers.parameters import PARAMETERS
 
 
-def sweep_chart(sweep: Sweep, measure: str, colour: str) -> Figure:
-    grid, about = sweep.grid(measure), ROW_MEASURES[measure]
-    style = about.style.strip("{:}")
+def sweep_chart(sweep: SweepResult, colour: str) -> Figure:
+    axes, grid, about = sweep.spec.axes, sweep.grid(sweep.spec.measure), ROW_MEASURES[sweep.spec.measure]
+    style = about.style
     ticks = ".3~p" if "%" in style else ""
-    titles = [PARAMETERS[key].label for key in sweep.keys]
-    if len(sweep.keys) == 1:
+    titles = [PARAMETERS[key].label for key in sweep.spec.keys]
+    if len(axes) == 1:
         hover = f"{titles[0]} %{{x}}: %{{y:{style}}}<extra></extra>"
-        curve = line(about.label, sweep.ticks[0], grid[0], colour, mode="lines+markers", hovertemplate=hover)
+        curve = line(about.label, axes[0].ticks, grid[0], colour, mode="lines+markers", hovertemplate=hover)
         return figure([curve], axis(titles[0]), axis(about.label, tickformat=ticks), legend=False)
     heat = {
         "type": "heatmap",
-        "x": sweep.ticks[0],
-        "y": sweep.ticks[1],
+        "x": axes[0].ticks,
+        "y": axes[1].ticks,
         "z": numbers(grid),
         "colorscale": "Viridis",
         "colorbar": {

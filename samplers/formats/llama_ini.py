@@ -5,7 +5,7 @@ import re
 
 from samplers.errors import blaming
 from samplers.formats.base import Document, Format, Reading
-from samplers.formats.llama_flags import FLAG_OF, SWITCHES, flag_values, key_of, read_options
+from samplers.formats.llama_flags import FLAG_OF, SWITCHES, flag_values, key_of, looks_like_flags, read_options
 from samplers.formats.llama_server import sampler_names
 from samplers.formats.names import last_component
 from samplers.formats.text_edits import Edit, lines_added, with_edits
@@ -20,8 +20,11 @@ _LINE = re.compile(
 
 def looks_like_ini(text: str) -> bool:
     lines = [line.strip() for line in text.splitlines() if line.strip() and line.strip()[0] not in ";#"]
-    return any("=" in line for line in lines) and all(
-        re.match(r"\[[^\]\[{\"]+\]|[A-Za-z_][\w.-]*\s*=", line) for line in lines
+    is_command = looks_like_flags(" ".join(lines))  # One may start with `NAME=value`.
+    return (
+        not is_command
+        and any("=" in line for line in lines)
+        and all(re.match(r"\[[^\]\[{\"]+\]|[A-Za-z_][\w.-]*\s*=", line) for line in lines)
     )
 
 

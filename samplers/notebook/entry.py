@@ -1,6 +1,7 @@
-"""A notebook entry: an experiment's setup and results, complete enough to open without the model."""
+"""A notebook entry: what a page or a command showed, with the Specs behind it. It opens without the model."""
 
 import json
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -9,73 +10,78 @@ import msgspec
 from msgspec import Struct
 
 from samplers.errors import LabError, blaming
-from samplers.experiments.setup import Setup
+from samplers.experiments.spec import Result, Spec, Status, as_data
+from samplers.notebook.migration import entry_from_format_1
+from samplers.preset import Preset
+from samplers.registry import experiment
 from samplers.sources.base import SourceSpec
+from samplers.views.view import View
 
-FORMAT_VERSION = 1
-
-
-class Text(Struct, frozen=True):
-    preset: int
-    seed: int
-    tokens: tuple[int, ...]
-    text: str
-    prompt: int = 0
+FORMAT_VERSION = 2
 
 
-class Table(Struct, frozen=True):
-    title: str
-    columns: list[str]
-    rows: list[list[str | int | float | None]]
+class Part(Struct, frozen=True):
+    """One experiment of those on a page."""
 
+    kind: str
+    spec_data: dict[str, Any]
+    view: View
+    status: Status = "done"
 
-class Chart(Struct, frozen=True):
-    title: str
-    figure: dict[str, Any]
+    @classmethod
+    def of(cls, kind: str, result: Result[Any]) -> "Part":
+        return cls(kind, as_data(result.spec), experiment(kind).view(result), result.status)
 
-
-class Results(Struct, frozen=True):
-    sentences: list[str] = []
-    tables: list[Table] = []
-    charts: list[Chart] = []
-    texts: list[Text] = []
+    @property
+    def spec(self) -> Spec:
+        return experiment(self.kind).read_spec(self.spec_data)
 
 
 class Entry(Struct, frozen=True):
     name: str
-    kind: str  # The page that it came from, and restores into.
-    setup_data: dict[str, Any]
+    kind: str
+    page: str
+    tab: str
+    parts: list[Part]
     source: dict[str, Any]  # The model's identity and settings.
-    results: Results
     note: str = ""
-    votes: list[tuple[int, int]] = []  # Winner and loser of each round of a blind test.
     versions: dict[str, str] = {}
     created: str = ""
+    workspace: dict[str, Any] | None = None  # Format 1 kept every setting of the tab, not only those that it used.
     format: int = FORMAT_VERSION
 
     @property
-    def setup(self) -> Setup:
-        return Setup.from_data(self.setup_data)
+    def specs(self) -> list[Spec]:
+        return [part.spec for part in self.parts]
+
+    @property
+    def lettered(self) -> dict[int, Preset]:
+        presets = {index: preset for spec in self.specs for index, preset in spec.lettered.items()}
+        return {index: presets[index] for index in sorted(presets)}
 
     def source_spec(self, location: str | None = None) -> SourceSpec:
         """The source with the settings that it really had, including those that the program chose."""
+        asked = self.parts[0].spec.source
         chosen = {
             key: self.source[key] for key in ("context", "threads", "width") if isinstance(self.source.get(key), int)
         }
-        return msgspec.structs.replace(self.setup.source, location=location or self.setup.source.location, **chosen)
+        return msgspec.structs.replace(asked, location=location or asked.location, **chosen)
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)
 
     @classmethod
     def from_json(cls, data: bytes | str) -> "Entry":
-        with blaming("This entry is damaged", ValueError, AttributeError, RecursionError):
+        with blaming("This entry is damaged", ValueError, TypeError, LookupError, AttributeError, RecursionError):
             fields = json.loads(data)
+            fields = entry_from_format_1(fields) if fields.get("format") == 1 else fields
             if fields.get("format") != FORMAT_VERSION:
                 raise LabError("This entry comes from a newer Sampler Lab. Update to open it.")
             entry = msgspec.convert(fields, cls)
-        if any(not 0 <= text.preset < len(entry.setup.presets) for text in entry.results.texts) or not entry.setup:
-            raise LabError("This entry is damaged: a text belongs to no preset.")
+        if not entry.parts or any(
+            text.preset not in part.spec.lettered for part in entry.parts for text in part.view.texts
+        ):
+            raise LabError("This entry is damaged: it holds no experiment, or a text that belongs to no preset.")
         return entry
 
 
@@ -83,10 +89,13 @@ def current_versions() -> dict[str, str]:
     return {package: version(package) for package in ("sampler-lab", "llama-cpp-python", "numpy")}
 
 
-def new_entry(name: str, kind: str, setup: Setup, source: dict[str, Any], results: Results, **extras: Any) -> Entry:
+def new_entry(
+    name: str, parts: Sequence[Part], source: dict[str, Any], note: str = "", page: str = "", tab: str = ""
+) -> Entry:
+    """The first part is the main one. Without a `page`, the entry restores into that experiment's own."""
     if not name.strip():
         raise LabError("An entry needs a name.")
-    created = datetime.now(UTC).isoformat(timespec="seconds")
-    return Entry(
-        name.strip(), kind, setup.to_data(), source, results, versions=current_versions(), created=created, **extras
-    )
+    main, created = experiment(parts[0].kind), datetime.now(UTC).isoformat(timespec="seconds")
+    page, tab = (page, tab) if page else (main.page, main.tab)
+    kind = "tune" if page == "tune" and [part.kind for part in parts] != ["position"] else parts[0].kind
+    return Entry(name.strip(), kind, page, tab, list(parts), source, note, current_versions(), created)

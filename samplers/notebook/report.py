@@ -5,8 +5,8 @@ import csv
 import hashlib
 import io
 import re
-from collections.abc import Callable
-from pathlib import PureWindowsPath
+from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any
 
 import htpy as h
@@ -15,11 +15,13 @@ from markupsafe import Markup
 
 from samplers.engines.summary import summary_of
 from samplers.errors import LabError
-from samplers.experiments.blind import tally
-from samplers.experiments.setup import Setup
+from samplers.experiments.spec import LETTERS, NO_PROMPT, label
 from samplers.figures.style import PRESET_COLOURS
-from samplers.notebook.entry import Chart, Entry, Table
+from samplers.notebook.entry import Entry, Part
+from samplers.notebook.sharing import for_sharing
 from samplers.text_files import MEGABYTE, decoded, within
+from samplers.views.replies import ON_A_DUMP
+from samplers.views.view import Chart, Table
 
 MAX_BYTES = 100 * MEGABYTE
 MAX_ROWS_SHOWN = 40
@@ -32,94 +34,97 @@ th, td { padding: .2rem .8rem; text-align: left; border-bottom: 1px solid #ddd; 
 """
 _DRAW = """
 const entry = JSON.parse(document.getElementById("sampler-lab-entry").textContent);
+const charts = entry.parts.flatMap((part) => part.view.charts);
 document.querySelectorAll(".chart").forEach((element, index) => {
-  const { data, layout } = entry.results.charts[index].figure;
+  const { data, layout } = charts[index].figure;
   Plotly.newPlot(element, data, layout, { responsive: true, displayModeBar: false });
 });
 """
 _CHART_TYPES = ("bar", "scatter", "heatmap", "icicle")
 
 
-def _cell(value: Any) -> str:
-    return (
-        ""
-        if value is None
-        else f"{value:.4g}"
-        if isinstance(value, float) and abs(value) < 1e4
-        else f"{value:,.0f}"
-        if isinstance(value, float)
-        else str(value)
-    )
-
-
 def _table(table: Table) -> h.Node:
     drawn = h.table[
-        h.thead[h.tr[(h.th[name] for name in table.columns)]],
-        h.tbody[(h.tr[(h.td[_cell(v)] for v in row)] for row in table.rows)],
+        h.thead[h.tr[(h.th[name] if name else h.td for name in table.columns)]],
+        h.tbody[(h.tr[(h.td[cell] for cell in row)] for row in table.shown_rows())],
     ]
-    return (
-        [h.h3[table.title], drawn]
-        if len(table.rows) <= MAX_ROWS_SHOWN
-        else h.details[h.summary[f"{table.title}: {len(table.rows):,} rows"], drawn]
+    if len(table.rows) > MAX_ROWS_SHOWN or len(table.columns) > 10 or table.audience == "machines":
+        return h.details[h.summary[table.title], drawn]
+    return [h.h3[table.title], drawn]
+
+
+def _texts(part: Part) -> h.Node:
+    presets, rows = part.spec.lettered, dict[tuple[int, int], dict[int, str]]()
+    for text in part.view.texts:
+        rows.setdefault((text.prompt, text.seed), {})[text.preset] = text.marked or text.text
+    several = any(prompt for prompt, _ in rows)
+    headings = [h.th(style=f"border-bottom: 3px solid {PRESET_COLOURS[i]}")[label(i, p)] for i, p in presets.items()]
+    body = (
+        h.tr[
+            h.td[f"{seed}, prompt {prompt + 1}" if several else seed],
+            [h.td(".prose", dir="auto")[texts.get(index, h.i["not finished"])] for index in presets],
+        ]
+        for (prompt, seed), texts in rows.items()
     )
+    legend = (
+        h.p(".muted")[ON_A_DUMP]
+        if any(text.marked for text in part.view.texts) and ON_A_DUMP not in part.view.sentences
+        else None
+    )
+    return [legend, h.table[h.thead[h.tr[h.th["seed"], headings]], h.tbody[body]]] if rows else None
+
+
+def _part(part: Part, chart: Callable[[int, Chart], h.Node], numbers: Iterator[int]) -> h.Node:
+    view = part.view
+    early = {"stopped": "This run was stopped before its end.", "failed": "This run failed before its end."}
+    return [
+        [h.p[h.strong[sentence]] for sentence in (early.get(part.status), view.verdict) if sentence],
+        [h.p[sentence] for sentence in (*view.sentences, *view.caveats)],
+        h.p(".muted")[view.footnote] if view.footnote else None,
+        h.div(".charts")[
+            [h.figure[h.h3[one.title], chart(next(numbers), one), h.figcaption[one.caption]] for one in view.charts]
+        ],
+        [_table(table) for table in view.tables],
+        _texts(part),
+    ]
+
+
+def _prompts(entry: Entry) -> h.Node:
+    spec = max(entry.specs, key=lambda spec: len(spec.prompts))
+    prompt = spec.prompt
+    if prompt == NO_PROMPT:
+        return None
+    turns = prompt.raw if prompt.raw is not None else "\n".join(f"{m.role}: {m.content}" for m in prompt.messages)
+    turns += f"\nassistant: {prompt.reply_start}" if prompt.raw is None and prompt.reply_start else ""
+    more = (f"Prompt {number}: {other.last_text}" for number, other in enumerate(spec.prompts[1:], 2))
+    return h.details[h.summary["Prompt"], h.p(".prose", dir="auto")["\n\n".join((turns, *more))]]
 
 
 def entry_body(entry: Entry, chart: Callable[[int, Chart], h.Node]) -> h.Node:
     """The entry as HTML, for the report and the Notebook page alike."""
-    setup, results = entry.setup, entry.results
-    prompt = setup.prompt
-    turns = prompt.raw if prompt.raw is not None else "\n".join(f"{m.role}: {m.content}" for m in prompt.messages)
     facts = ", ".join(f"{key} {value}" for key, value in (entry.source | entry.versions).items() if key != "name")
-    rows: dict[tuple[int, int], list[h.Node]] = {}
-    for text in results.texts:
-        rows.setdefault((text.prompt, text.seed), []).append(h.td(".prose", dir="auto")[text.text])
-    headings = [
-        h.th(style=f"border-bottom: 3px solid {PRESET_COLOURS[i]}")[setup.label(i)]
-        for i in sorted({t.preset for t in results.texts})
-    ]
+    numbers = count()
     return [
         h.h2[entry.name],
         h.p(".muted")[
             f"{entry.kind}, {entry.created[:16].replace('T', ' ')} UTC, on {entry.source.get('name', '')} ({facts})"
         ],
         h.p(".prose")[entry.note] if entry.note else None,
-        [h.p[h.strong[sentence]] for sentence in (*results.sentences, *tally(entry.votes))],
         h.table[
-            (
-                h.tr[h.th[setup.label(i)], h.td[preset.engine], h.td[summary_of(preset)]]
-                for i, preset in enumerate(setup.presets)
-            )
+            [
+                h.tr[h.th[label(index, preset)], h.td[preset.engine], h.td[summary_of(preset)]]
+                for index, preset in entry.lettered.items()
+            ]
         ],
-        h.details[h.summary["Prompt"], h.p(".prose", dir="auto")["\n\n".join((turns, *setup.more_prompts))]]
-        if turns
-        else None,
-        h.div(".charts")[
-            (h.figure[h.figcaption[found.title], chart(index, found)] for index, found in enumerate(results.charts))
-        ],
-        [_table(table) for table in results.tables],
-        h.table[
-            h.thead[h.tr[h.th["seed"], headings]],
-            h.tbody[(h.tr[h.td[seed], cells] for (_, seed), cells in rows.items())],
-        ]
-        if rows
-        else None,
+        _prompts(entry),
+        [_part(part, chart, numbers) for part in entry.parts],
     ]
-
-
-def _for_sharing(entry: Entry) -> Entry:
-    """Without the folders and server addresses of this machine."""
-    setup: Setup = entry.setup
-    location = "a server" if setup.source.is_server else PureWindowsPath(setup.source.location).name
-    source = msgspec.structs.replace(
-        setup.source, location=location, vocabulary=PureWindowsPath(setup.source.vocabulary).name
-    )
-    return msgspec.structs.replace(entry, setup_data=setup.but(source=source).to_data())
 
 
 def html_report(entry: Entry) -> str:
     from plotly.offline import get_plotlyjs
 
-    entry, scripts = _for_sharing(entry), (get_plotlyjs(), _DRAW)
+    entry, scripts = for_sharing(entry), (get_plotlyjs(), _DRAW)
     hashes = " ".join(
         f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'" for script in scripts
     )
@@ -161,15 +166,16 @@ def import_report(data: bytes) -> Entry:
     found = re.search(r'<script id="sampler-lab-entry" type="application/json">([^<]*)</script>', decoded(data))
     if not found:
         raise LabError("This is not a Sampler Lab report, or it is cut short.")
-    entry = _for_sharing(Entry.from_json(found[1]))  # Re-running it must not reach for a path or host of its choosing.
-    for chart in entry.results.charts:
-        traces = chart.figure.get("data")
-        if not isinstance(traces, list) or not all(
-            isinstance(t, dict) and t.get("type") in _CHART_TYPES for t in traces
-        ):
-            raise LabError("This report holds a chart that Sampler Lab did not draw.")
-    charts = [Chart(chart.title, _only_charts(chart.figure)) for chart in entry.results.charts]
-    return msgspec.structs.replace(entry, results=msgspec.structs.replace(entry.results, charts=charts))
+    entry = for_sharing(Entry.from_json(found[1]))  # Re-running it must not reach for a path or host of its choosing.
+    for view in (part.view for part in entry.parts):
+        for at, chart in enumerate(view.charts):
+            traces = chart.figure.get("data")
+            if not isinstance(traces, list) or not all(
+                isinstance(t, dict) and t.get("type") in _CHART_TYPES for t in traces
+            ):
+                raise LabError("This report holds a chart that Sampler Lab did not draw.")
+            view.charts[at] = msgspec.structs.replace(chart, figure=_only_charts(chart.figure))
+    return entry
 
 
 def _as_text(value: Any) -> Any:
@@ -180,7 +186,11 @@ def _as_text(value: Any) -> Any:
 def measures_csv(entry: Entry) -> str:
     output = io.StringIO()
     writer = csv.writer(output)
-    for table in entry.results.tables:
+    for table in (table for part in entry.parts for table in part.view.tables if table.audience != "people"):
         writer.writerow(map(_as_text, table.columns))
         writer.writerows(map(_as_text, row) for row in table.rows)
+    if not output.tell():  # Replies alone have no measures.
+        writer.writerow(["preset", "prompt", "seed", "text"])
+        texts = (text for part in entry.parts for text in part.view.texts)
+        writer.writerows([LETTERS[t.preset], t.prompt + 1, t.seed, _as_text(t.marked or t.text)] for t in texts)
     return output.getvalue()

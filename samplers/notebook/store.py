@@ -2,16 +2,23 @@
 
 import json
 import sqlite3
-import time
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from samplers.errors import LabError, blaming
+from samplers.experiments.spec import as_data
 from samplers.notebook.entry import Entry
+from samplers.notebook.migration import workspace_from_format_1
+from samplers.notebook.workspace import Workspace
 from samplers.paths import data_path
+from samplers.preset import Preset
+from samplers.runners.stored import StoredReply
+from samplers.sources.prompt import Prompt
 
 APPLICATION_ID = 0x534C6162  # "SLab"
 WAIT_SECONDS = 60
@@ -26,6 +33,11 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "CREATE TABLE named (kind TEXT, name TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, name))",
         "CREATE TABLE workspaces (id TEXT PRIMARY KEY, updated REAL NOT NULL, body TEXT NOT NULL)",
     ),
+    (
+        # A workspace without `undo` is in format 1.
+        "ALTER TABLE workspaces ADD undo TEXT",
+        "ALTER TABLE workspaces ADD replies BLOB",
+    ),
 ]
 
 
@@ -37,17 +49,34 @@ class Listing(NamedTuple):
     source: str
 
 
+class SavedTab(NamedTuple):
+    id: str
+    workspace: Workspace
+    undo: list[dict[str, Any]]  # For each step, the fields that it changed, as they were.
+    replies: dict[str, dict[str, StoredReply]]  # The finished replies of each experiment on show.
+
+    def without(self, entry: Entry) -> "SavedTab":
+        """With the entry's prompts and texts gone from what Undo remembers. What the tab shows now stays."""
+        prompts = {prompt.last_text for spec in entry.specs for prompt in spec.prompts} - {""}
+        texts = {text.tokens for part in entry.parts for text in part.view.texts}
+        if prompts <= {prompt.last_text for prompt in self.workspace.prompts}:
+            return self
+
+        def holds_one(step: dict[str, Any]) -> bool:
+            earlier = [msgspec.convert(step["prompt"], Prompt).last_text] if "prompt" in step else []
+            return not prompts.isdisjoint([*earlier, *step.get("more_prompts", ())])
+
+        replies = {
+            slot: {key: reply for key, reply in own.items() if reply.spelling.tokens not in texts}
+            for slot, own in self.replies.items()
+        }
+        return self._replace(undo=[step for step in self.undo if not holds_one(step)], replies=replies)
+
+
 def _words(entry: Entry) -> str:
-    setup = entry.setup
-    presets = (f"{preset.name} {preset.engine}" for preset in setup.presets)
-    parts = (
-        entry.name,
-        entry.note,
-        entry.kind,
-        str(entry.source.get("name", "")),
-        setup.prompt.last_text[-500:],
-        *presets,
-    )
+    presets = (f"{preset.name} {preset.engine}" for preset in entry.lettered.values())
+    prompt = entry.parts[0].spec.prompt.last_text[-500:]
+    parts = (entry.name, entry.note, entry.kind, str(entry.source.get("name", "")), prompt, *presets)
     return " ".join(parts).casefold().replace("\0", " ")
 
 
@@ -84,6 +113,7 @@ class Notebook:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=WAIT_SECONDS, isolation_level=None)) as database:
                 version = self._refuse_if_foreign(database)
+                database.execute("PRAGMA secure_delete = ON")
                 if writing and not self._checked:
                     if (problem := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                         raise sqlite3.DatabaseError(problem)
@@ -100,14 +130,20 @@ class Notebook:
                 f"The notebook {self.path} is damaged ({str(error)[:80]}). It was left untouched."
             ) from error
 
-    def add(self, *entries: Entry) -> int:
-        """Returns the last entry's id."""
+    def add(self, *entries: Entry, once: bool = False) -> int:
+        """Returns the last entry's id. With `once`, an entry that is here already is not added again."""
         rows = [
             ((e.name, e.kind, e.created, str(e.source.get("name", "")), _words(e)), zlib.compress(e.to_json()))
             for e in entries
         ]
+        twin = (
+            "SELECT id FROM entries JOIN bodies USING (id) WHERE name = ? AND created = ? AND NOT deleted AND body = ?"
+        )
         with self._open(writing=True) as database:
             for listing, body in rows:
+                if once and (found := database.execute(twin, (listing[0], listing[2], body)).fetchone()):
+                    number = found[0]
+                    continue
                 number = database.execute(
                     "INSERT INTO entries (name, kind, created, source, words) VALUES (?, ?, ?, ?, ?)", listing
                 ).lastrowid
@@ -133,9 +169,28 @@ class Notebook:
             return Entry.from_json(zlib.decompress(found[0]))
 
     def set_deleted(self, number: int, deleted: bool) -> None:
-        """A deleted entry is only hidden, so that it can always be brought back."""
+        """A deleted entry is only hidden, so that it can be brought back until it is erased."""
         with self._open(writing=True) as database:
             database.execute("UPDATE entries SET deleted = ? WHERE id = ?", (deleted, number))
+
+    def erase(self, number: int) -> Entry:
+        """For good: SQLite overwrites what the entry held, and the copies that saved tabs have of it."""
+        entry = self.entry(number)
+        with self._open(writing=True) as database:
+            database.execute("DELETE FROM entries WHERE id = ?", (number,))
+            database.execute("DELETE FROM bodies WHERE id = ?", (number,))
+            tabs = database.execute("SELECT id FROM workspaces WHERE undo IS NOT NULL").fetchall()
+        for (key,) in tabs:
+            if tab := self.saved_tab(key):
+                self.keep_tab(tab.without(entry), 0)
+        return entry
+
+    def named_presets(self) -> dict[str, Preset]:
+        """Format 1 held the preset file; format 2 holds the file that it came from as well."""
+        return {
+            name: Preset.from_dict(data) if "sampler_lab" in data else msgspec.convert(data, Preset)
+            for name, data in self.named("preset").items()
+        }
 
     def named(self, kind: str) -> dict[str, Any]:
         with self._open() as database:
@@ -148,7 +203,7 @@ class Notebook:
         """Keeps it under `name`, or "name (2)" if that holds something else. Returns the name used."""
         if not name.strip():
             raise LabError("Give it a name first.")
-        body, free, copies = json.dumps(value), name.strip(), 1
+        body, free, copies = json.dumps(as_data(value)), name.strip(), 1
         with self._open(writing=True) as database:
             while database.execute(
                 "SELECT 1 FROM named WHERE kind = ? AND name = ? AND body != ?", (kind, free, body)
@@ -162,18 +217,31 @@ class Notebook:
         with self._open(writing=True) as database:
             database.execute("DELETE FROM named WHERE kind = ? AND name = ?", (kind, name))
 
-    def workspace(self, key: str) -> Any:
+    def saved_tab(self, key: str) -> SavedTab | None:
         """That tab's working state, or else the one most recently changed."""
         with self._open() as database:
             found = database.execute(
-                "SELECT body FROM workspaces ORDER BY id = ? DESC, updated DESC LIMIT 1", (key,)
+                "SELECT id, body, undo, replies FROM workspaces ORDER BY id = ? DESC, updated DESC LIMIT 1", (key,)
             ).fetchone()
-        return json.loads(found[0]) if found else None
+        if not found:
+            return None
+        key, body, undo, replies = found
+        with blaming("These saved settings cannot be read", ValueError, LookupError, TypeError):
+            if undo is None:
+                return SavedTab(key, workspace_from_format_1(json.loads(body)), [], {})
+            stored = msgspec.msgpack.decode(replies, type=dict[str, dict[str, StoredReply]])
+            return SavedTab(key, Workspace.from_data(json.loads(body)), json.loads(undo), stored)
 
-    def keep_workspace(self, key: str, value: Any) -> None:
+    def keep_tab(self, tab: SavedTab, changed: float) -> None:
+        """`changed` is when the person last changed it, which decides what a new tab starts from."""
+        row = (json.dumps(as_data(tab.workspace)), json.dumps(tab.undo), msgspec.msgpack.encode(tab.replies))
         with self._open(writing=True) as database:
-            database.execute("REPLACE INTO workspaces VALUES (?, ?, ?)", (key, time.time(), json.dumps(value)))
+            (before,) = database.execute("SELECT max(updated) FROM workspaces WHERE id = ?", (tab.id,)).fetchone()
             database.execute(
-                "DELETE FROM workspaces WHERE id NOT IN (SELECT id FROM workspaces ORDER BY updated DESC LIMIT ?)",
-                (KEPT_WORKSPACES,),
+                "REPLACE INTO workspaces VALUES (?, ?, ?, ?, ?)", (tab.id, max(changed, before or 0), *row)
+            )
+            database.execute(
+                "DELETE FROM workspaces WHERE id != ? "
+                "AND id NOT IN (SELECT id FROM workspaces ORDER BY updated DESC LIMIT ?)",
+                (tab.id, KEPT_WORKSPACES),
             )

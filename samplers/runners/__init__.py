@@ -55,6 +55,8 @@ class Run:
         yield from local.write(self.source, [writer for writer in writers if not writer.reroll.finish])
 
     def complete(self, progress: Progress = no_progress) -> list[Reroll]:
+        if self._writers:
+            progress(0, "Writing")
         for share in self:
             progress(share, self.source.activity or "Writing")
         return self.rerolls

@@ -17,7 +17,7 @@ def draw_along(dump: Dump, task: Task) -> tuple[Reroll, Doubt | None]:
         row = dump.row_at(task.context.start + index)
         doubt = first_doubt if first_doubt and has_memory(sampler, row) else doubt_about(sampler, row)
         token, flow, _, _ = sampler.draw(row)
-        if doubt and not (doubt.listed_are_exact and token < UNSEEN):
+        if doubt:
             picks.append(Pick(UNSEEN, math.nan, math.nan))
             first_doubt = first_doubt or doubt
         else:

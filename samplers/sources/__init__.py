@@ -1,12 +1,13 @@
 """Logits and token texts from GGUF models, dumps and servers."""
 
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from samplers.errors import LabError
 from samplers.paths import APP_FOLDER, typed_path
-from samplers.sources.base import Progress, Source, SourceSpec, no_progress
+from samplers.sources.base import LiveSource, Progress, Source, SourceSpec, live, no_progress
 from samplers.sources.gguf_header import is_gguf
 
 SAMPLES = {
@@ -40,12 +41,12 @@ def anchored(spec: SourceSpec) -> SourceSpec:
 
 
 def open_source(spec: SourceSpec | str, progress: Progress = no_progress, api_key: str = "") -> Source:
-    """Open a GGUF, a dump, a bundled sample by name, or a server by URL."""
+    """Open a GGUF, a dump, a bundled sample by name, or a server by URL. A key may be in the environment."""
     spec = anchored(SourceSpec(spec) if isinstance(spec, str) else spec)
     if spec.is_server:
         from samplers.sources.servers import connect
 
-        return connect(spec, api_key)
+        return connect(spec, api_key or os.environ.get("SAMPLER_LAB_API_KEY", ""))
     path = sample_path(spec.location) if spec.location in SAMPLES else Path(spec.location)
     if path.suffix.lower() == ".gguf" or is_gguf(path):
         from samplers.sources.model import Model
@@ -54,3 +55,8 @@ def open_source(spec: SourceSpec | str, progress: Progress = no_progress, api_ke
     from samplers.sources.dumps import open_dump
 
     return open_dump(path, spec)
+
+
+def open_live(spec: SourceSpec | str, progress: Progress = no_progress) -> LiveSource:
+    """Open a source that must be able to write."""
+    return live(open_source(spec, progress), "This needs")

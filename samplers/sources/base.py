@@ -164,6 +164,7 @@ class LiveSource(Source):
     """A model or a server: it can continue any text."""
 
     engine = ""  # Set by a server, which samples for itself.
+    listed = 0  # How many tokens a server lists in a row, unless asked for more.
     width = 1  # How many replies it works on at once.
     activity = ""  # What a slow step is doing, for a progress line.
     has_template = True

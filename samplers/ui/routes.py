@@ -32,9 +32,9 @@ class Exchange(msgspec.Struct):
 
 
 def _panel(request: Request) -> Any:
-    from samplers.ui.session import SESSIONS
+    from samplers.ui.tabs import session_with_token
 
-    session = SESSIONS.get(request.path_params["token"])
+    session = session_with_token(request.path_params["token"])
     return session.panels.get(request.path_params["panel"]) if session else None
 
 
@@ -96,8 +96,7 @@ class OwnPagesOnly:
 def _run_background(stopping: Event) -> None:
     from samplers.ui import background
 
-    background.warm_up()
-    background.keep_house(stopping)
+    background.run(stopping)
 
 
 @asynccontextmanager

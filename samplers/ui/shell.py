@@ -10,8 +10,6 @@ import streamlit as st
 from streamlit.runtime import get_instance
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from samplers.errors import LabError
-
 if TYPE_CHECKING:
     from samplers.ui.panels.panel import Panel
     from samplers.ui.session import Session
@@ -29,18 +27,13 @@ def _component() -> Any:
     )
 
 
-def _start_session() -> "Session":
-    from samplers.formats.link import preset_from_link
-    from samplers.ui.session import Notice, Session
+def _open_session() -> "Session":
+    from samplers.ui.tabs import open_tab
 
     streamlit_id = get_script_run_ctx().session_id  # type: ignore[union-attr]
-    session = Session(st.query_params.get("tab", ""), lambda: get_instance().is_active_session(streamlit_id))
+    session = open_tab(st.query_params.get("tab", ""), lambda: get_instance().is_active_session(streamlit_id))
     if link := st.query_params.pop("preset", None):
-        try:
-            session.set_preset(0, preset_from_link(link))
-            session.notice = Notice("The link's preset is now A. Undo brings yours back.")
-        except LabError as error:
-            session.notice = Notice(str(error), True)
+        session.take_link(link)
     session.ensure_source()
     return session
 
@@ -48,8 +41,10 @@ def _start_session() -> "Session":
 def run(pages: Mapping[str, Any]) -> None:
     st.set_page_config("Sampler Lab", "🎲", layout="wide")
     page = st.navigation(list(pages.values()), position="top")
-    if "session" not in st.session_state:
-        st.session_state.session = _start_session()
+    # A session has a new token once another browser tab has taken it over.
+    if "session" not in st.session_state or st.session_state.session.token != st.session_state.token:
+        st.session_state.session = _open_session()
+        st.session_state.token = st.session_state.session.token
     st.session_state.pages = pages
     if st.query_params.get("tab") != st.session_state.session.tab:
         st.query_params["tab"] = st.session_state.session.tab
@@ -68,4 +63,5 @@ def show(kind: type["Panel"]) -> None:
     if request in st.session_state.pages:
         st.switch_page(st.session_state.pages[request])
     if dialog := next(iter(pressed), request if request in TOOLBAR else None):
+        st.session_state.draft = {"opened": st.session_state.runs}  # What a dialog holds until it closes.
         import_module(f"samplers.ui.dialogs.{dialog}").open_dialog(panel)

@@ -18,7 +18,8 @@ def take(spec: SourceSpec, api_key: str, progress: Progress) -> Source:
     spec = anchored(spec)
     if spec.is_server:
         return open_source(spec, progress, api_key)  # Not shared: the key is one tab's, and the model may have changed.
-    key = (spec, None if spec.location in SAMPLES else Path(spec.location).stat().st_mtime_ns)
+    stat = None if spec.location in SAMPLES else Path(spec.location).stat()
+    key = (spec, stat and (stat.st_mtime_ns, stat.st_size))
     with _opening[key]:
         if key not in _open:
             _open[key] = open_source(spec, progress)

@@ -8,9 +8,10 @@ from typing import Any
 import htpy as h
 
 from samplers.errors import LabError
-from samplers.experiments.setup import LETTERS
+from samplers.experiments.spec import LETTERS
 from samplers.figures.style import PRESET_COLOURS
 from samplers.ui.jobs import Job
+from samplers.views.view import Table
 
 
 def action(name: str, *arguments: Any) -> dict[str, str]:
@@ -73,6 +74,14 @@ def table(headings: Sequence[h.Node], rows: Iterable[Sequence[Any]]) -> h.Elemen
     return h.table[head, h.tbody[[h.tr[[h.td[cell] for cell in row]] for row in rows]]]
 
 
+def view_table(shown: Table) -> h.Node:
+    return [h.h3[shown.title], table([name[:1].upper() + name[1:] for name in shown.columns], shown.shown_rows())]
+
+
+def verdict(text: str, *beside: h.Node) -> h.Node:
+    return h.div(".card.row.verdict", role="status")[h.b(".grow")[text], beside] if text else None
+
+
 def scrolling(label: str, *content: h.Node) -> h.Element:
     return h.div(".stack.fill.scroll", tabindex=0, role="region", aria_label=label)[content]
 
@@ -89,20 +98,15 @@ def seconds(amount: float) -> str:
     return f"{math.ceil(amount)} s" if amount < 90 else f"{amount / 60:.0f} min"
 
 
-def progress(job: Job | None, slot: str) -> h.Node:
-    """A bar, a time estimate and Stop while a job runs; then why it ended, if it ended early."""
-    if job is None:
-        return None
-    if job.error or job.stopped:
-        return [
-            h.span(".muted")["Failed." if job.error else "Stopped."],
-            button("Try again" if job.error else "Resume", "retry", slot),
-        ]
-    if not job.running:
-        return None
+def progress(job: Job, *stop: Any) -> h.Node:
+    """A bar, a time estimate and Stop. `stop` is the action that stops it."""
     left = f", about {seconds(job.seconds_left)} left" if job.seconds_left else ""
     bar = h.progress(value=f"{job.share:.2f}", aria_label="Progress")
-    return [bar, h.span(".muted.small.clip")[(job.activity or "Starting") + left], button("Stop", "stop", slot)]
+    return [
+        bar,
+        h.span(".muted.small.clip")["Stopping" if job.stopped else (job.activity or "Starting") + left],
+        button("Stop", *stop),
+    ]
 
 
 def to_number(text: Any, what: str) -> float:

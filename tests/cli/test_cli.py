@@ -61,6 +61,11 @@ def test_check_and_convert():
     assert "has no xtc_probability" in ran.stderr and "of draws change" in ran.stderr
 
 
+def test_a_command_line_may_start_with_a_variable():
+    ran = lab("convert", "-", "--to", "json", stdin="CUDA_VISIBLE_DEVICES=0 llama-server -m m.gguf --temp 0.3")
+    assert json.loads(ran.stdout)["temperature"] == 0.3
+
+
 def test_checking_imports_nothing_heavy():
     code = "import sys, samplers.cli; print(*sorted({'numpy', 'numba', 'streamlit', 'scipy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""
@@ -87,6 +92,9 @@ def test_tune_sweep_and_bench():
         (["openings", "fact", "--depth", 2], "need a model"),
         (["tune", "fact", "--vary", "heat", "--goal", "entropy=1"], "heat cannot be varied"),
         (["tune", "fact", "--vary", "top_k", "--goal", "joy=1"], "no measure"),
+        (["dist", "fact", "--prompt", "caf\udce9"], "not valid text"),
+        (["buckets", "fact", "--range", 0, 1e-45], "must rise"),
+        (["sweep", "fact", "--vary", "top_k", "--position", 10], "between 0 and 9"),
         (["frobnicate"], "No such command"),
     ],
 )

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from samplers import Preset, Sampler
+from samplers.analysis.native import NativeSampler
 from samplers.engines import ENGINES
-from samplers.experiments.native import NativeSampler
 from samplers.runners import generate
 from samplers.sources import open_source
 from samplers.sources.base import SourceSpec

@@ -7,20 +7,26 @@ import subprocess
 import sys
 import time
 
-import plotly.graph_objects as go
 import pytest
 from msgspec.structs import replace
 
 from samplers import LabError
-from samplers.experiments.setup import Setup
+from samplers.engines.starters import DEFAULTS
+from samplers.experiments.goal import GoalSpec
+from samplers.experiments.replies import RepliesSpec
+from samplers.experiments.spec import as_data
+from samplers.experiments.sweep import Axis
+from samplers.formats import read_preset
 from samplers.notebook import store
-from samplers.notebook.differences import rerun, setup_differences
-from samplers.notebook.entry import Chart, Results, Table, Text, new_entry
+from samplers.notebook.differences import rerun, result_differences, setup_differences
+from samplers.notebook.entry import Part, new_entry
 from samplers.notebook.report import html_report, import_report, measures_csv
-from samplers.notebook.results import KINDS, results_of
 from samplers.notebook.store import Notebook
+from samplers.sources import open_source
 from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
+from samplers.views.view import Chart, Table, Text, View
+from tests.support.running import entry_of
 
 NASTY = "</script><img src=x onerror=alert(1)> $x$ **b** \u202e🎲"
 WRITER = """
@@ -31,11 +37,12 @@ for number in range(int(sys.argv[1])):
 """
 
 
-def small_entry(name="small", note="", setup=None):
-    results = Results(
-        ["A sentence"], [Table("t", ["preset", "value"], [["=1+1", -2.5]])], texts=[Text(0, 1, (5,), NASTY)]
+def small_entry(name="small", note="", spec=None, charts=()):
+    view = View(
+        "A verdict", [], [Table("t", ["preset", "value"], [["=1+1", -2.5]])], list(charts), [Text(0, 1, (5,), NASTY)]
     )
-    return new_entry(name, "tune", setup or Setup(), {"name": "model"}, results, note=note, votes=[(1, 0)])
+    kind = "goal" if isinstance(spec, GoalSpec) else "replies"
+    return new_entry(name, [Part(kind, as_data(spec or RepliesSpec()), view)], {"name": "model"}, note)
 
 
 def writer(count, size=100, before=""):
@@ -47,32 +54,27 @@ def writer(count, size=100, before=""):
     )
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_is_kept_whole_and_reproduces(kind, model):
-    setup = Setup(prompt=Prompt(raw="The sea", max_tokens=8), rerolls=2, seeds=4, focus=1)
-    setup = setup.but(presets=tuple(preset.updated(top_k=2) for preset in setup.presets))
-    entry = new_entry("kept", kind, setup, model.identity(), results_of(kind, model, setup))
-    opened = Notebook().entry(Notebook().add(entry))
-    assert opened.to_json() == entry.to_json() and opened.setup == setup and opened.results.charts
-    for chart in opened.results.charts:
-        go.Figure(chart.figure)  # Plotly checks every property.
-    assert rerun(opened, model).reproduced == (kind != "cost")
-
-
 def test_a_rerun_says_what_changed(model, q4_gguf):
-    from samplers.sources import open_source
-
-    setup = Setup(prompt=Prompt(raw="The sea", max_tokens=16))
-    entry = new_entry("kept", "tune", setup, model.identity(), results_of("tune", model, setup))
+    entry = entry_of("replies", model, prompt=Prompt(raw="The sea", max_tokens=16))
     with open_source(entry.source_spec(str(q4_gguf))) as other:
         found = rerun(entry, other)
-    assert (
-        not found.reproduced
-        and "source fingerprint" in found.sentence
-        and any("text of A" in c.what for c in found.changes)
-    )
-    hotter = small_entry(setup=Setup().with_preset(0, Setup().presets[0].updated(temperature=1.1)))
+    assert not found.reproduced and "source fingerprint" in found.sentence
+    assert any("text of A" in change.what for change in found.changes)
+
+
+def test_two_entries_are_compared_spec_by_spec():
+    fact, across = open_source("fact"), Axis("temperature", 0.5, 1, 2)
+    first, second = (entry_of("sweep", fact, axes=(across, Axis(key, 0.1, 0.2, 2))) for key in ("min_p", "top_p"))
+    assert [found.what for found in setup_differences(first, second)] == ["axes"]
+    assert "row 1: entropy" in [found.what for found in result_differences(first, second)]
+    hotter = small_entry(spec=RepliesSpec(pair=(DEFAULTS.updated(temperature=1.1),)))
     assert setup_differences(small_entry(), hotter) == [("A temperature", "0.8", "1.1")]
+    assert not setup_differences(first, first) + result_differences(first, first)
+
+
+def test_the_same_entry_is_added_once():
+    entry = import_report(html_report(small_entry()).encode())
+    assert [Notebook().add(entry, once=True) for _ in range(2)] == [1, 1]
 
 
 def test_search_delete_and_names():
@@ -146,22 +148,27 @@ def test_a_migration_is_whole_or_absent(monkeypatch):
     with pytest.raises(LabError):
         Notebook().entries()
     monkeypatch.setattr(store, "MIGRATIONS", [*released, ("ALTER TABLE entries ADD stars",)])
-    assert Notebook().entry(1).results.texts[0].text == NASTY
+    assert Notebook().entry(1).parts[0].view.texts[0].text == NASTY
 
 
 def test_a_report_keeps_text_as_text_and_leaves_paths_behind():
-    entry = small_entry(NASTY, NASTY, Setup(SourceSpec("/home/me/my-folder/model.gguf")))
+    preset = read_preset("llama-server -m /srv/my-folder/m.gguf --temp 0.5").preset
+    source = SourceSpec("http://my-host:8080", model="/home/me/my-folder/model.gguf")
+    entry = small_entry(
+        NASTY, NASTY, GoalSpec(source=source, preset=preset, like=preset, carry_from="C:\\my-folder\\old.gguf")
+    )
+    entry = replace(entry, source={"name": source.model})
     report = html_report(entry)
-    assert "<img src=x" not in report and "my-folder" not in report
+    assert "<img src=x" not in report and "my-folder" not in report and "my-host" not in report
     imported = import_report(report.encode())
-    assert (imported.name, imported.results.texts, imported.votes) == (entry.name, entry.results.texts, entry.votes)
+    assert (imported.name, imported.parts[0].view, imported.lettered) == (entry.name, entry.parts[0].view, {0: preset})
     assert list(csv.reader(io.StringIO(measures_csv(entry))))[1] == ["'=1+1", "-2.5"]
 
 
 def test_an_imported_chart_cannot_link_or_fetch():
     figure = {"data": [{"type": "bar", "name": "<a href='//x'>y</a>"}], "layout": {"images": [{"source": "//x"}]}}
-    report = html_report(replace(small_entry(), results=Results(charts=[Chart("c", figure)])))
-    assert import_report(report.encode()).results.charts[0].figure == {
+    report = html_report(small_entry(charts=[Chart("c", figure)]))
+    assert import_report(report.encode()).parts[0].view.charts[0].figure == {
         "data": [{"type": "bar", "name": "&lt;a href='//x'>y&lt;/a>"}],
         "layout": {},
     }

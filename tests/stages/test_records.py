@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from samplers import Sampler, Vocabulary
+from samplers.analysis.native import NativeSampler
 from samplers.engines import ENGINES
 from samplers.engines.chain import bind, stage_inputs
 from samplers.engines.sampler import candidates_of
 from samplers.engines.trace import Outcome, mixture
-from samplers.experiments.native import NativeSampler
 from samplers.parameters import STAGES
 from samplers.stages.state import State
 from tests.support.presets import only

@@ -30,7 +30,7 @@ VIEWS = {
     "Tune": [],
     "Compare": ["Measures", "Openings", "Blind test"],
     "Adaptive-p": ["Decays and reach", "llama.cpp against ik", "Beside other samplers"],
-    "Presets": ["The same numbers on every engine", "Convert", "Engines"],
+    "Presets": ["The same numbers on every engine", "Convert", "Verify", "Engines"],
     "Sweep": ["Tune to a goal"],
     "Cost": ["Timings"],
     "Notebook": ["Presets and prompt sets"],
@@ -78,7 +78,7 @@ def test_load_a_gguf_drag_a_slider_reroll_and_export(tab, gguf, server):
     tab.page.mouse.up()
     assert len(seen) == 3, "the chart follows the slider before it is let go"
     dragged = tab.settle().texts()
-    assert dragged[:3] != before[:3] and dragged[3:] == before[3:]
+    assert dragged[::2] != before[::2] and dragged[1::2] == before[1::2]
 
     rerolled = tab.press("Reroll").texts()
     assert rerolled != dragged and tab.field("Seed").input_value() == "4"
@@ -94,7 +94,7 @@ def test_load_a_gguf_drag_a_slider_reroll_and_export(tab, gguf, server):
 
 def test_any_token_can_be_inspected_and_branched(tab, gguf):
     tab.open_model(gguf).sees("no effect on the first token")
-    token = tab.page.locator(".lab .reply").nth(3).locator("span").nth(6)
+    token = tab.page.locator(".lab .reply").nth(1).locator("span").nth(6)
     token.hover()
     expect(tab.page.get_by_role("tooltip")).to_contain_text("Before")
     token.click()
@@ -227,7 +227,7 @@ def test_added_samplers_and_their_order(tab):
     tab.page.locator(".lab .reply span").nth(19).click()
     expect(tab.page.locator(".lab figcaption", has_text="XTC's coin").first).to_contain_text("here.")
     tab.page.get_by_text("Order of the stages").click()
-    tab.press("Run Min-p earlier in A").press("Run Min-p earlier in A").sees("Of 49,152 tokens: min-p")
+    tab.press("Run Min-p earlier in A").press("Run Min-p earlier in A").sees("Of 49,152 tokens, min-p")
     assert not tab.press("Remove XTC").page.get_by_label("XTC chance A").count()
 
 
@@ -237,7 +237,7 @@ def test_compare_vote_keep_restore_and_rerun(tab, gguf):
     )
     tab.press("Measures").page.get_by_title("Read them in place").first.click()
     expect(tab.page.locator(".lab .picked.rare")).to_have_count(1)
-    tab.press("Openings").sees("Two rerolls share their first 1 word").press("Blind test")
+    tab.press("Openings").sees("two rerolls share their first word").press("Blind test")
     tab.press("The left one is better").press("The right one is better").press("Finish and see the tally").sees(
         "does not beat chance"
     )
@@ -245,11 +245,44 @@ def test_compare_vote_keep_restore_and_rerun(tab, gguf):
     tab.confirm("Keep it").type("Temperature A, exact value", 0.1).go("Notebook").sees("B won").press("Re-run").sees(
         "It reproduced"
     )
-    assert "surprise" in tab.download(tab.page.get_by_role("link", name="CSV"))
     tab.press("Delete").sees("The notebook is empty").press("Undo delete").press("Restore into its page").sees(
-        "Follow sliders"
+        "The tally"
     )
     assert tab.field("Temperature A, exact value").input_value() == "2.5"
+
+
+def test_a_double_click_acts_once(tab):
+    for name in ("first", "second", "third"):
+        tab.dialog("Keep").get_by_label("Name").fill(name)
+        tab.page.get_by_role("button", name="Keep it").dblclick()
+        expect(tab.page.get_by_role("dialog")).to_have_count(0)
+    entries = tab.go("Notebook").page.locator(".entries li")
+    assert entries.count() == 3 and "tokens kept" in tab.download(tab.page.get_by_role("link", name="CSV"))
+    tab.page.get_by_role("button", name="Delete", exact=True).dblclick(delay=120)
+    assert tab.settle() and entries.count() == 2
+
+
+def test_the_prompt_dialog_keeps_a_draft_until_it_is_cancelled(tab):
+    def typed(label, text):
+        dialog.get_by_label(label, exact=True).fill(text)
+        dialog.get_by_label(label, exact=True).blur()
+        tab.page.wait_for_timeout(500)
+
+    dialog = tab.dialog("Prompt")
+    typed("User", "My own words")
+    dialog.get_by_text("Raw text").click()
+    expect(dialog.get_by_label("Text to continue")).to_have_value("My own words")
+    dialog.get_by_text("A chat, through").click()
+    expect(dialog.get_by_label("User")).to_have_value("My own words")
+    dialog.get_by_role("button", name="Add a reply and another turn").click()
+    expect(dialog.get_by_label("Assistant")).to_have_count(1)
+    typed("Reply length", "99999")
+    dialog.get_by_role("button", name="Use this prompt").click()
+    expect(dialog).to_contain_text("must be between 1 and 8192")
+    tab.page.keyboard.press("Escape")
+    expect(dialog).to_have_count(0)
+    expect(tab.settle().dialog("Prompt").get_by_label("User")).to_have_value(STORY_PROMPT.last_text)
+    expect(dialog.get_by_label("Assistant")).to_have_count(0)
 
 
 def test_a_sweep_cell_and_a_goal_load_into_tune(tab):

@@ -1,6 +1,7 @@
 """HTTP to the one address that the user gave: no proxy, no redirect, and the key in a header only."""
 
 import math
+import re
 import time
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -115,7 +116,7 @@ class Connection:
                         raise self._refusal(response)
                 errands.pause(pause)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            raise self.failure("cannot be reached", error) from None
+            raise self.failure("cannot be reached", re.sub(r"^\[\w+ -?\d+\] ", "", str(error))) from None
         except httpx2.TimeoutException:
             raise self.failure(f"did not answer within {patience:g} seconds") from None
         except httpx2.HTTPError:

@@ -41,7 +41,8 @@ class LlamaFamilyServer(Server):
         self, context: Context, reply: Tokens, settings: Body, max_tokens: int, listed: int
     ) -> tuple[str, Body]:
         # A cached prompt changes the logits, so a server used one request at a time goes without, and repeats.
-        cached = self.width > 1 or max_tokens == 1
+        # Only a row inside a reply is spared that, since a branch would read its whole prompt for every token.
+        cached = self.width > 1 or bool(reply)
         body = {
             "prompt": self.prompt_for(context, reply),
             "n_predict": max_tokens,

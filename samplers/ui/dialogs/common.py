@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import streamlit as st
 
 from samplers.errors import explain
-from samplers.experiments.setup import Setup
+from samplers.notebook.workspace import Workspace
 from samplers.sources.base import Progress
 
 
@@ -33,7 +33,7 @@ def progress_bar() -> Progress:
     return report
 
 
-def choose_preset(label: str, setup: Setup, default: int) -> int:
+def choose_preset(label: str, workspace: Workspace, default: int) -> int:
     return st.radio(
-        label, range(len(setup.presets)), default, lambda index: plain(setup.label(index)[:30]), horizontal=True
+        label, range(len(workspace.presets)), default, lambda index: plain(workspace.label(index)[:30]), horizontal=True
     )

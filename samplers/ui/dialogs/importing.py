@@ -1,15 +1,13 @@
 """Bringing in a preset of any format, or another person's report."""
 
-from pathlib import Path
-
 import streamlit as st
 
-from samplers.formats import Imported, import_file, read_preset
+from samplers.formats import Imported, import_file, name_of_file, read_preset
 from samplers.notebook.report import import_report
 from samplers.parameters import ENGINE_NAMES
 from samplers.ui.dialogs.common import choose_preset, errors_shown, plain
 from samplers.ui.panels.panel import Panel
-from samplers.ui.session import NOTEBOOK, Notice
+from samplers.ui.session import Notice
 
 FORMATS = (
     "Our JSON, SillyTavern, KoboldCpp, textgen, LM Studio, a Modelfile, generation_config.json, a request body, "
@@ -21,16 +19,16 @@ def _report(panel: Panel, data: bytes) -> None:
     entry = import_report(data)
     st.text(f"A report: {entry.name}")
     if st.button("Add it to the notebook", type="primary"):
-        NOTEBOOK.add(entry)
+        panel.session.notebook.add(entry, once=True)
         panel.session.notice = Notice(f"“{entry.name}” is now in the notebook.")
         st.rerun()
 
 
-@st.dialog("Import a preset", width="medium", on_dismiss="rerun")
+@st.dialog("Import a preset or a report", width="medium", on_dismiss="rerun")
 def open_dialog(panel: Panel) -> None:
     upload = st.file_uploader(FORMATS, max_upload_size=100)
     pasted = st.text_area("Or paste it, or a llama.cpp command line, or the path of a GGUF", height=68).strip()
-    location = panel.setup.source.location
+    location = panel.workspace.source.location
     if (
         not upload
         and not pasted
@@ -45,7 +43,7 @@ def open_dialog(panel: Panel) -> None:
 
             def read(engine: str | None, part: str) -> Imported:
                 if upload:
-                    return read_preset(upload.getvalue(), engine, part, Path(upload.name).name.split(".")[0])
+                    return read_preset(upload.getvalue(), engine, part, name_of_file(upload.name))
                 is_path = pasted.rstrip("\"'").endswith(".gguf") and " -" not in pasted and "\n" not in pasted
                 return import_file(pasted, engine) if is_path else read_preset(pasted, engine, part, "Pasted")
 
@@ -63,8 +61,7 @@ def open_dialog(panel: Panel) -> None:
                 st.warning("\n".join(f"- {plain(finding.message)}" for finding in findings[:8]))
             if imported.reading.other_keys:
                 st.caption(f"Not sampler settings: {plain(', '.join(imported.reading.other_keys[:60]))}")
-            index = choose_preset("Put it into", panel.setup, 0)
+            index = choose_preset("Put it into", panel.workspace, 0)
             if st.button("Use this preset", type="primary"):
                 panel.session.set_preset(index, imported.preset)
-                panel.session.imported[index] = imported
                 st.rerun()

@@ -4,55 +4,72 @@ import json
 import re
 
 import streamlit as st
+from msgspec.structs import replace
 
-from samplers.experiments.setup import LETTERS
+from samplers.experiments.spec import LETTERS
 from samplers.formats import read_preset
+from samplers.notebook.workspace import NO_PLACE, Workspace
+from samplers.sources.base import LiveSource
 from samplers.sources.chats import read_chat
-from samplers.sources.prompt import MAX_REPLY_TOKENS, Message, Prompt
+from samplers.sources.prompt import Message, Prompt
 from samplers.ui.dialogs.common import choose_preset, errors_shown
 from samplers.ui.panels.panel import Panel
-from samplers.ui.session import NOTEBOOK, Notice
+from samplers.ui.session import Notice
 
 EDITABLE_TURNS = 5
 THINKING = {None: "The template's default", True: "On", False: "Off"}
 
 
-def _use(panel: Panel, prompt: Prompt, more_prompts: tuple[str, ...], note: str = "") -> None:
-    if panel.source.writes:
-        panel.source.encode(prompt)  # A prompt that does not fit is refused here, where it can be edited.
+def _use(panel: Panel, changed: Workspace, note: str = "") -> None:
+    source, now = panel.source, panel.workspace
+    if isinstance(source, LiveSource):
+        for prompt in changed.prompts:  # One that does not fit is refused here, where it can be edited.
+            source.encode(prompt if source.has_template else prompt.as_raw())
     else:
         note += " A dump is a recording, so the prompt applies once a model is loaded."
-    panel.session.update(prompt=prompt, more_prompts=more_prompts, path=())
+    # Branches and the clicked token hold as long as the text before the reply is the same.
+    starts = [[replace(p, max_tokens=1, stop=()) for p in one.prompts] for one in (now, changed)]
+    panel.session.replace(changed if starts[0] == starts[1][: len(starts[0])] else changed.but(**NO_PLACE))
     panel.session.notice = Notice(note.strip()) if note else None
-    for open_panel in panel.session.panels.values():
-        open_panel.forget_source()
     st.rerun()
 
 
-def _turns(prompt: Prompt) -> tuple[Message, ...]:
+def _remembered(label: str, name: str, first: str, height: int = 68) -> str:
+    """A text box whose content outlasts being hidden, but not the dialog."""
+    draft = st.session_state.draft
+    draft[name] = st.text_area(label, draft.get(name, first), height=height, key=f"{name} {draft['opened']}")
+    return draft[name]
+
+
+def _turns(prompt: Prompt, shown: bool) -> tuple[Message, ...]:
+    draft = st.session_state.draft
+
+    def text(label: str, name: str, first: str) -> str:
+        return _remembered(label, name, first) if shown else draft.get(name, first)
+
     has_system = bool(prompt.messages) and prompt.messages[0].role == "system"
-    system = st.text_area("System prompt", prompt.messages[0].content if has_system else "", height=68)
+    system = text("System prompt", "system", prompt.messages[0].content if has_system else "")
     turns = list(prompt.messages[has_system:]) or [Message("user", "")]
     earlier, recent = turns[:-EDITABLE_TURNS], turns[-EDITABLE_TURNS:]
-    if earlier and not st.checkbox(f"Keep the {len(earlier)} earlier turns", True):
+    if shown and earlier and not st.checkbox(f"Keep the earlier turns ({len(earlier)})", True):
         earlier = []
-    for _ in range(st.session_state.get("added_turns", 0)):
+    for _ in range(draft.get("added", 0)):
         recent.append(Message("assistant" if recent[-1].role == "user" else "user", ""))
     labels = {"user": "User", "assistant": "Assistant"}
     edited = [
-        Message(turn.role, st.text_area(labels.get(turn.role, "System"), turn.content, height=68, key=f"turn {at}"))
-        for at, turn in enumerate(recent)
+        Message(t.role, text(labels.get(t.role, "System"), f"turn {at}", t.content)) for at, t in enumerate(recent)
     ]
-    st.button(
-        "Add a reply and another turn",
-        on_click=lambda: st.session_state.update(added_turns=st.session_state.get("added_turns", 0) + 2),
-        help="A turn left empty is dropped.",
-    )
+    if shown:
+        st.button(
+            "Add a reply and another turn",
+            on_click=lambda: draft.update(added=draft.get("added", 0) + 2),
+            help="A turn left empty is dropped.",
+        )
     return (*([Message("system", system)] if system else []), *earlier, *(turn for turn in edited if turn.content))
 
 
 def _write(panel: Panel) -> None:
-    prompt, setup = panel.setup.prompt, panel.setup
+    prompt, workspace = panel.workspace.prompt, panel.workspace
     is_raw = st.radio(
         "Kind",
         (False, True),
@@ -61,15 +78,21 @@ def _write(panel: Panel) -> None:
         horizontal=True,
         label_visibility="collapsed",
     )
-    raw = st.text_area("Text to continue", prompt.as_raw().raw, height=160) if is_raw else None
-    messages = prompt.messages if is_raw else _turns(prompt)
+    messages = _turns(prompt, shown=not is_raw)
+    raw = (
+        _remembered("Text to continue", "raw", replace(prompt, messages=messages).as_raw().raw or "", 160)
+        if is_raw
+        else None
+    )
     start_column, length_column, thinking_column = st.columns([2.4, 1, 1.6])
     start = start_column.text_input("Start of the reply", prompt.reply_start, disabled=is_raw)
-    length = length_column.number_input("Reply length", 1, MAX_REPLY_TOKENS, prompt.max_tokens, 16, help="In tokens.")
+    length = length_column.number_input("Reply length", value=prompt.max_tokens, step=16, help="In tokens.")
     thinking = thinking_column.selectbox(
         "Thinking", THINKING, list(THINKING).index(prompt.thinking), THINKING.__getitem__, disabled=is_raw
     )
-    with st.expander("Stop strings, and more prompts for Compare", expanded=bool(prompt.stop or setup.more_prompts)):
+    with st.expander(
+        "Stop strings, and more prompts for Compare", expanded=bool(prompt.stop or workspace.more_prompts)
+    ):
         stops = st.text_area(
             "Stop strings, one a line. Write \\\\n for a line break.",
             "\n".join(stop.replace("\n", "\\n") for stop in prompt.stop),
@@ -77,7 +100,7 @@ def _write(panel: Panel) -> None:
         )
         more = st.text_area(
             "More prompts, with a line of three dashes between them. Each replaces the last turn.",
-            "\n---\n".join(setup.more_prompts),
+            "\n---\n".join(workspace.more_prompts),
             height=68,
         )
         set_name = st.text_input("Save this set of prompts in the notebook as")
@@ -86,9 +109,8 @@ def _write(panel: Panel) -> None:
         written = Prompt(messages, raw, start, thinking, length, stop)
         more_prompts = tuple(text.strip() for text in re.split(r"(?m)^---\s*$", more) if text.strip())
         if set_name:
-            NOTEBOOK.keep_named("prompts", set_name, [written.last_text, *more_prompts])
-        st.session_state.added_turns = 0
-        _use(panel, written, more_prompts)
+            panel.session.notebook.keep_named("prompts", set_name, [written.last_text, *more_prompts])
+        _use(panel, workspace.but(prompt=written, more_prompts=more_prompts))
 
 
 def _load(panel: Panel) -> None:
@@ -98,7 +120,7 @@ def _load(panel: Panel) -> None:
     pasted = st.text_area("Or paste it")
     if not upload and not pasted:
         return
-    prompt, request = read_chat(upload.getvalue() if upload else pasted, panel.setup.prompt.max_tokens)
+    prompt, request = read_chat(upload.getvalue() if upload else pasted, panel.workspace.prompt.max_tokens)
     imported = read_preset(json.dumps(request), name="From the request") if request else None
     imported = imported if imported and imported.preset.values else None
     size = f"{len(prompt.messages)} turns" if prompt.raw is None else f"{len(prompt.raw):,} characters of text"
@@ -107,15 +129,15 @@ def _load(panel: Panel) -> None:
         + ("" if request else " If it ended in a reply, that reply is the one to reroll.")
     )
     index = (
-        choose_preset("Put its samplers into", panel.setup, 0)
+        choose_preset("Put its samplers into", panel.workspace, 0)
         if imported and st.checkbox("Take its samplers too", True)
         else None
     )
     if st.button("Use this chat", type="primary"):
+        changed = panel.workspace.but(prompt=prompt, more_prompts=())
         if imported and index is not None:
-            panel.session.set_preset(index, imported.preset)
-            panel.session.imported[index] = imported
-        _use(panel, prompt, (), "" if index is None else f"Its samplers are now preset {LETTERS[index]}.")
+            _use(panel, changed.with_preset(index, imported.preset), f"Its samplers are now preset {LETTERS[index]}.")
+        _use(panel, changed)
 
 
 @st.dialog("Prompt", width="medium", on_dismiss="rerun")

@@ -7,26 +7,26 @@ from typing import Any
 
 import streamlit as st
 
-from samplers.experiments.recording import record
 from samplers.paths import data_path
 from samplers.runners import generate
+from samplers.runners.recording import record
 from samplers.sources import SAMPLES, anchored, hub
-from samplers.sources.base import SourceSpec
+from samplers.sources.base import LiveSource, SourceSpec
 from samplers.sources.discovery import local_models
 from samplers.ui.dialogs.common import choose_preset, errors_shown, plain, progress_bar
 from samplers.ui.panels.panel import Panel
 from samplers.ui.session import Session
 
 
-def _open(session: Session, spec: SourceSpec, api_key: str = "") -> None:
+def _open(session: Session, spec: SourceSpec) -> None:
     checked = anchored(spec)
     session.notice = None
-    session.load(lambda _: checked, api_key)
+    session.load(lambda _: checked)
     st.rerun()
 
 
 def _local_model(panel: Panel) -> None:
-    spec, found = panel.setup.source, local_models()
+    spec, found = panel.workspace.last_model or SourceSpec(""), local_models()
     if st.button(
         "Use the starter model",
         help="SmolLM2-135M-Instruct: a 270 MB download from the Hugging Face Hub, the first time.",
@@ -38,7 +38,7 @@ def _local_model(panel: Panel) -> None:
         picked = st.selectbox("A GGUF on this machine", found, None, found.__getitem__, placeholder=placeholder)
         typed = st.text_input(
             "Or the path of a GGUF",
-            spec.location if spec.location.endswith(".gguf") else "",
+            spec.location,
             help="For a split model, any of its parts.",
         )
         context, threads, layers, width = st.columns(4)
@@ -64,7 +64,9 @@ def _local_model(panel: Panel) -> None:
         }
         if st.form_submit_button("Load the model", type="primary"):
             given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
-            _open(panel.session, SourceSpec(str(picked or typed), **given))
+            asked = SourceSpec(str(picked if picked and typed in ("", spec.location) else typed), **given)
+            panel.session.adjust(last_model=asked)
+            _open(panel.session, asked)
 
 
 def _hub(panel: Panel) -> None:
@@ -119,11 +121,11 @@ def _dump(panel: Panel) -> None:
 
 
 def _server(panel: Panel) -> None:
-    spec = panel.setup.source
+    spec = panel.workspace.last_server or SourceSpec("http://127.0.0.1:8080")
     with st.form("server", border=False):
         url = st.text_input(
             "Address of llama-server, ik_llama.cpp, vLLM, Ollama or another OpenAI-compatible server",
-            spec.location if spec.is_server else "http://127.0.0.1:8080",
+            spec.location,
         )
         model, key, width = st.columns([2, 2, 1.4])
         name = model.text_input("Model", spec.model, placeholder="if it serves several")
@@ -131,24 +133,30 @@ def _server(panel: Panel) -> None:
             "API key", type="password", autocomplete="off", help="Sent only to this address, and never saved."
         )
         at_once = width.number_input(
-            "Requests at once", 0, 32, None, placeholder="its slots", help="With 1, a llama-server repeats its seeds."
+            "Requests at once",
+            0,
+            32,
+            spec.width or None,
+            placeholder="its slots",
+            help="With 1, a llama-server repeats its seeds.",
         )
         if st.form_submit_button("Connect", type="primary"):
-            _open(
-                panel.session,
-                SourceSpec(url if "://" in url else f"http://{url}", model=name.strip(), width=at_once or 0),
-                api_key,
+            asked = anchored(
+                SourceSpec(url if "://" in url else f"http://{url}", model=name.strip(), width=at_once or 0)
             )
+            panel.session.adjust(last_server=asked)
+            panel.session.api_keys |= {asked.location: api_key} if api_key else {}
+            _open(panel.session, asked)
 
 
 def _record(panel: Panel) -> None:
-    source, setup = panel.source, panel.setup
-    if not source.writes:
+    source, workspace = panel.source, panel.workspace
+    if not isinstance(source, LiveSource):
         st.info("Load a model or connect to a server first. Its logits can then be saved here, to use without it.")
         return
     with st.form("record", border=False):
-        index = choose_preset("Record the reroll of", setup, setup.focus)
-        seed = st.number_input("Seed", 0, value=setup.seed)
+        index = choose_preset("Record the reroll of", workspace, workspace.focus)
+        seed = st.number_input("Seed", 0, value=workspace.seed)
         text = st.text_area("Or feed this text through the model, after the prompt")
         asked = st.form_submit_button("Record", type="primary")
     if asked:
@@ -156,10 +164,10 @@ def _record(panel: Panel) -> None:
         tokens = (
             source.vocabulary.tokenize(text)
             if text
-            else generate(source, setup.prompt, [setup.presets[index]], [seed]).complete(progress)[0].tokens
+            else generate(source, workspace.prompt, [workspace.presets[index]], [seed]).complete(progress)[0].tokens
         )
         path.parent.mkdir(parents=True, exist_ok=True)
-        record(source, source.encode(setup.prompt), tokens, path, progress)
+        record(source, source.encode(workspace.prompt), tokens, path, progress)
         progress(1, f"Recorded {len(tokens)} rows in {path}")
         st.download_button("Download the dump", path.read_bytes, path.name, on_click="ignore")
 

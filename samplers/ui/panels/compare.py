@@ -1,363 +1,254 @@
 """The Compare page."""
 
-from functools import lru_cache
+from typing import Any
 
 import htpy as h
 
+from samplers.analysis.text_measures import unlikely_picks
 from samplers.errors import LabError
-from samplers.experiments import comparison
-from samplers.experiments.blind import BlindTest, tally
-from samplers.experiments.comparison import Comparison
-from samplers.experiments.divergence import Divergence, divergence
-from samplers.experiments.measures import MEASURES, unlikely_picks
-from samplers.experiments.openings import WORD_COUNTS, Explorer, Tree
-from samplers.experiments.place import Place
-from samplers.experiments.setup import LETTERS
-from samplers.figures import comparison as charts
-from samplers.figures.style import PRESET_COLOURS, percent
-from samplers.notebook.results import OPENINGS_BUDGET, from_comparison, from_openings
-from samplers.runners.reroll import Reroll
+from samplers.experiments.blind import BlindResult
+from samplers.experiments.compare import CompareResult
+from samplers.experiments.openings import OpeningsResult
+from samplers.experiments.position import Cursor, PositionResult
+from samplers.experiments.spec import LETTERS, label
+from samplers.figures.style import visible
+from samplers.sources.base import Spelling
 from samplers.ui import widgets as w
-from samplers.ui.jobs import Job
-from samplers.ui.panels.panel import Keepable
-from samplers.ui.panels.replies import RepliesPanel, Selection, Written
+from samplers.ui.panels.panel import Shown
+from samplers.ui.panels.replies import ON_A_DUMP, RepliesPanel
+from samplers.views.compare import about, estimate_in_words
+from samplers.views.view import View
+from samplers.words import percent
 
-Frozen = tuple[tuple[tuple[Reroll, ...], ...], ...]
-
-
-def _finished(written: Written) -> Frozen:
-    return tuple(tuple(map(tuple, rows)) for rows in comparison.finished(written.grid))
-
-
-@lru_cache(maxsize=2)
-def _compared(grid: Frozen, earlier_turns: tuple[str, ...], unlikely: float) -> Comparison:
-    return comparison.compare(grid, earlier_turns, unlikely)
-
-
-def _bounds(low: float, high: float) -> str:
-    return percent(low) if high - low < 0.005 else f"{percent(low)} to {percent(high)}"
+TEXTS_HINT = (
+    "A bar marks where a text parts from A's, and a wavy line a very unlikely pick. Hover over a token, or click it "
+    "to branch."
+)
 
 
 class Compare(RepliesPanel):
-    views = ("Texts", "Measures", "Openings", "Blind test")
+    page = "compare"
 
-    def forget_source(self) -> None:
-        super().forget_source()
-        self.blind: tuple[Frozen, BlindTest] | None = None
-        self.revealed = False
-        self.budget = OPENINGS_BUDGET
-
-    def keepable(self) -> Keepable:
-        job = self.session.jobs.get("openings" if self.view == "Openings" else "compare")
-        if job and job.result and self.view == "Openings":
-            return Keepable("openings", self.setup, from_openings(self.setup, job.result))
-        grid = _finished(job.result) if job and job.result else ()
-        if not job or not grid or len(grid[0]) < 2:
-            raise LabError("There is nothing to keep yet: a comparison needs two finished seeds.")
-        setup = job.result.setup.but(
-            seeds=len(grid[0]),
-            more_prompts=job.result.setup.more_prompts[: len(grid) - 1],
-            unlikely=self.setup.unlikely,
-        )
-        votes = self.blind[1].votes if self.blind and self.blind[0] == grid else []
-        return Keepable("compare", setup, from_comparison(setup, grid), tuple(votes))
+    @property
+    def tabs(self) -> tuple[str, ...]:
+        return ("Texts", *super().tabs)
 
     def body(self) -> h.Node:
-        tabs = w.tabs(self.views, self.view, "view")
-        if self.view == "Openings":
-            main = self._openings(tabs)
-        elif not self.source.writes and self.view == "Blind test":
-            main = [h.div(".row")[tabs], self.needs_model("A blind test needs texts that read as prose.")]
+        if self.tab == "Openings":
+            return self._openings()
+        if self.tab == "Blind test" and not self.can_write:
+            return self.beside_controls(self.needs_model("A blind test needs texts that the presets wrote."))
+        seeds = w.number("Seeds", self.workspace.seeds, "whole", "seeds", "The number of seeds", style="width: 2.6em")
+        if self.tab == "Blind test":
+            main = self.outcome(self.experiment("blind"), self._blind)
+        elif self.tab == "Measures":
+            main = self.outcome(self.experiment("compare", "settled"), self._measures)
         else:
-            job = self.writing("compare", self.setup, self.setup.seeds)
-            seeds = w.number("Seeds", self.setup.seeds, "seeds", style="width: 2.6em")
-            render = {"Texts": self._texts, "Measures": self._measures, "Blind test": self._blind}[self.view]
-            main = [
-                h.div(".row")[tabs, seeds, self.run_controls(job, "compare", self.setup)],
-                w.problem(job.error) if job.error else None,
-                self.guarded(lambda: render(job.latest)) if job.latest else None,
-            ]
-        return h.div(".split")[self.controls(), h.div(".stack.grow")[main]]
+            shown = self.experiment("compare", "settled")
+            branch = (
+                self.experiment("branch", slot="compare branch") if self.can_write and self.workspace.branch else None
+            )
+            self.collect(shown, branch)
+            main = [self.outcome(shown, self._texts), self._chosen_token(branch)]
+        return self.beside_controls(main, beside_tabs=[seeds, self.run_controls(self.workspace.seeds)])
 
-    def _comparison(self, written: Written) -> Comparison | None:
-        grid = _finished(written)
-        if not grid or len(grid[0]) < 2:
-            return None
-        return _compared(grid, tuple(comparison.earlier_turns(written.setup)), self.setup.unlikely)
+    def _texts(self, result: CompareResult, view: View) -> h.Node:
+        spec, replies = result.spec, result.replies
 
-    def _verdict(self, written: Written) -> h.Node:
-        # Peeking at a growing run would call equal presets different too often.
-        running = self.session.jobs["compare"].running
-        found = None if running else self._comparison(written)
-        text = (
-            "The verdict comes when the run ends."
-            if running
-            else found.verdict
-            if found
-            else "Too few seeds have finished for a verdict."
-        )
-        dump = (
-            ""
-            if self.source.writes
-            else " On a dump these are draws along one recorded text; load a model for real replies."
-        )
-        return h.p(".card.verdict", role="status", style="flex: none")[h.b[text], dump]
-
-    def _partings(self, written: Written) -> dict[Reroll, Divergence | None]:
-        source = self.source
-        if self.session.jobs["compare"].running:
-            return {}
-        grid = _finished(written)
-
-        def work(job: Job) -> dict[Reroll, Divergence | None]:
-            job.result = {}
-            for row in (row for rows in grid for row in rows):
-                job.progress(0, "")
-                job.result |= {other: divergence(source, row[0], other) for other in row[1:]}
-            return job.result
-
-        return self.work("partings", grid, work).latest or {}
-
-    def _texts(self, written: Written) -> h.Node:
-        partings, setup = self._partings(written), written.setup
-
-        def cell(key: str, reroll: Reroll, index: int) -> h.Node:
-            found = partings.get(reroll)
-            note = f"▎{found.reason}" if found else "The same as A." if reroll in partings else None
+        def cell(start: Cursor) -> h.Node:
+            reroll = self.texts[start]
+            found = result.divergences.get(reroll)
+            is_same = (
+                start.preset
+                and reroll.whole
+                and reroll.tokens == self.texts[Cursor(0, start.row, 0, start.prompt)].tokens
+            )
+            note = f"▎{found.reason}" if found else "The same as A's." if is_same and replies.recorded is None else None
             return h.td[
-                self.text(key, reroll, index, found.index if found else None, self.setup.unlikely),
+                self.text(start, replies, found.index if found else None, spec.unlikely),
                 h.p(".muted.small.reason")[note],
             ]
 
         rows: list[h.Node] = []
-        for number, (prompt, seeds) in enumerate(zip(setup.prompts, written.grid, strict=False)):
-            if len(written.grid) > 1:
-                rows.append(h.tr[h.th(colspan=len(setup.presets) + 1, scope="colgroup")[prompt.last_text[-200:]]])
+        for number, (prompt, seeds) in enumerate(zip(spec.prompts, replies.grid, strict=True)):
+            if len(replies.grid) > 1:
+                rows.append(h.tr[h.th(colspan=len(spec.presets) + 1, scope="colgroup")[prompt.last_text[-200:]]])
             rows += [
                 h.tr[
                     h.th(".muted.small", scope="row")[row[0].task.seed],
-                    [cell(f"{number} {at} {i}", reroll, i) for i, reroll in enumerate(row)],
+                    [cell(Cursor(index, at, 0, number)) for index in range(len(row))],
                 ]
                 for at, row in enumerate(seeds)
             ]
         heads = [
-            h.th(w.tinted(index), scope="col")[h.div(".clip")[setup.label(index)]]
-            for index in range(len(setup.presets))
+            h.th(w.tinted(i), scope="col")[h.div(".clip")[label(i, preset)]] for i, preset in enumerate(spec.presets)
         ]
         grid = h.table(".grid")[
             h.thead[h.tr[h.th(style="width: 3em; --c: transparent", scope="col")["Seed"], heads]], h.tbody[rows]
         ]
-        hint = (
-            "A bar marks where a text parts from A's, and a wavy line a very unlikely pick. Hover over a token, "
-            "or click it to branch."
-        )
-        return [self._verdict(written), w.scrolling("Texts", grid), self._chosen_token() or h.p(".muted.small")[hint]]
+        hint = h.p(".muted.small", style="flex: none")[TEXTS_HINT if replies.recorded is None else ON_A_DUMP]
+        return [w.verdict(view.verdict), w.scrolling("Texts", grid), hint]
 
-    def _place(self) -> Job | None:
-        source, chosen = self.source, self.selection
-        if chosen is None or chosen.preset >= len(self.setup.presets):
-            return None
-        task = chosen.reroll.task
-        return self.work(
-            "chosen",
-            chosen,
-            lambda job: Place.at(source, task.context, chosen.reroll.tokens[: chosen.index], task.seed, job.progress),
-        )
+    def _chosen_token(self, branch: Shown | None) -> h.Node:
+        cursor, reroll = self.workspace.cursor, self.reroll_at(self.workspace.cursor)
+        parts: list[h.Node] = []
+        if (
+            cursor
+            and reroll
+            and self.can_write
+            and cursor.index < len(reroll.picks)
+            and cursor.prompt < len(self.workspace.prompts)
+        ):
+            shown = self.experiment(
+                "position",
+                "instant",
+                "chosen",
+                pair=(reroll.task.preset,),
+                prompt=self.workspace.prompts[cursor.prompt],
+                path=Spelling.of(reroll.tokens[: cursor.index], reroll.vocabulary),
+                path_seed=reroll.task.seed,
+            )
+            found: PositionResult | None = shown.result
+            fate = found.found if found else ""
+            sentence = (
+                fate
+                if isinstance(fate, str)
+                else "".join(f"{visible(f.text, 20)} {percent(f.p_original)} → {f.outcome}" for f in fate)
+            )
+            heading = [
+                w.letter(cursor.preset),
+                self.lead_in(found.text_before if found else ""),
+                self.word_search(sentence),
+            ]
+            parts += [h.div(".row")[heading, w.button("Close", "unpick")], self.branching(shown)]
+        elif branch:
+            parts.append(h.div(".row")[h.b(".grow")["Your branch"], w.button("Back", "back")])
+        if branch:
+            parts.append(
+                w.scrolling("Branch", self.outcome(branch, lambda *_: h.div(".columns")[self.branch_texts(branch)]))
+            )
+        return h.div(".card.stack", style=f"flex: {'0 0 40%' if branch else 'none'}")[parts] if parts else None
 
-    def branch_place(self) -> Place:
-        job = self._place()
-        if not job or not job.result:
-            raise LabError("Click a token first.")
-        return job.result
-
-    def _chosen_token(self) -> h.Node:
-        job = self._place()
-        if not job or not job.latest or not self.selection:
-            return None
-        place, index = job.latest, self.selection.preset
-        return h.div(".card.stack", style="flex: none; max-height: 45%")[
-            h.div(".row")[
-                w.letter(index), self.lead_in(place), self.word_search(place, [index]), w.button("Close", "unpick")
-            ],
-            self.branching(place),
-            h.div(".scroll")[list(self.branch_texts().values())],
-        ]
-
-    def _measures(self, written: Written) -> h.Node:
-        found, setup = self._comparison(written), written.setup
+    def _measures(self, result: CompareResult, view: View) -> h.Node:
+        found, presets = result.comparison, result.spec.presets
         if found is None:
-            return w.empty_state("Measures appear once two seeds have finished.")
+            return [w.verdict(view.verdict), h.div(".fill")]
+        has_texts = result.replies.recorded is None
 
         def cell(index: int, name: str) -> h.Node:
-            value, low, high = map(MEASURES[name].style.format, found.estimates[index][name])
-            mark = {True: " ▲", False: " ▼", None: ""}[found.differences[index].get(name)]
-            shown = (
-                w.button(value, "read_unlikely", index, class_="link", title="Read them in place")
-                if name == "unlikely"
-                else value
+            value, span = estimate_in_words(
+                found.estimates[index][name], about(name, result).style, found.differences[index].get(name)
             )
-            return [h.b[shown, mark], h.span(".muted.small")[f" {low}–{high}"]]
+            link = w.button(value, "read_unlikely", index, class_="link", title="Read them in place")
+            return [h.b[link if name == "unlikely" and has_texts else value], h.span(".muted.small")[f" {span}"]]
 
-        indices = range(len(setup.presets))
+        def heading(name: str) -> h.Node:
+            measure = about(name, result)
+            return h.span(title=measure.meaning)[
+                measure.label, h.p(".muted.small")[measure.meaning] if len(presets) < 4 else None
+            ]
+
         rows: list[list[h.Node]] = [
-            [
-                h.span(title=about.meaning)[
-                    about.label, h.p(".muted.small")[about.meaning] if len(indices) < 4 else None
-                ],
-                *(cell(i, name) for i in indices),
-            ]
-            for name, about in MEASURES.items()
+            [heading(name), *(cell(i, name) for i in range(len(presets)))] for name in found.estimates[0]
         ]
-        rows.append(
-            [
-                "Stock phrases",
-                *(
-                    [h.p(".small")[f"“{phrase}” ×{times}"] for phrase, times in found.phrases[i][:3]] or "none"
-                    for i in indices
-                ),
-            ]
-        )
-        tiles = [
-            self.chart(
-                "Variety against surprise",
-                charts.variety_against_surprise(found),
-                "Up and to the left is more variety for less surprise. Bars are 95% intervals.",
-            ),
-            self.chart(
-                "Surprise along the reply",
-                charts.along_the_reply(found.surprise_along, found.window, "Bits a token"),
-                "A late rise means that replies wander off.",
-            ),
-            self.chart(
-                "Repetition along the reply",
-                charts.along_the_reply(found.repetition_along, found.window, "Repeated tokens", ".0%"),
-                "A late rise means that replies start to loop.",
-            ),
+        if found.phrases:
+            phrases = (
+                [h.p(".small")[f"“{phrase}” ×{times}"] for phrase, times in own[:3]] or "none" for own in found.phrases
+            )
+            rows.append(["Stock phrases", *phrases])
+        table = w.table(["Measure", *([w.letter(i), " ", preset.name] for i, preset in enumerate(presets))], rows)
+        note = h.div(".row.wrap")[
+            h.p(".muted.small.grow")[f"{view.tables[0].title}. These are proxies for what a reader notices."],
+            w.number("Very unlikely is under this % of the top token", self.workspace.unlikely * 100, "unlikely"),
         ]
-        note = (
-            f"Over {found.seeds} seeds, with 95% intervals. ▲ and ▼ differ from A by more than chance. "
-            "These are proxies for what a reader notices."
-        )
         return [
-            self._verdict(written),
-            w.scrolling(
-                "Measures",
-                w.table(["Measure", *([w.letter(i), " ", setup.presets[i].name] for i in indices)], rows),
-                h.div(".row.wrap")[
-                    h.p(".muted.small.grow")[note],
-                    w.number("Very unlikely is under this % of the top token", self.setup.unlikely * 100, "unlikely"),
-                ],
-                h.div(".tiles")[tiles],
-            ),
+            w.verdict(view.verdict),
+            w.scrolling("Measures", table, note, h.div(".tiles")[map(self.chart, view.charts)]),
         ]
 
-    def _openings(self, tabs: h.Node) -> h.Node:
-        if not self.source.writes:
-            return [h.div(".row")[tabs], self.needs_model("Openings follow every likely start of a reply.")]
-        source, setup, budget = self.source, self.setup, self.budget
+    def _openings(self) -> h.Node:
+        depth = self.workspace.depth
+        if not self.can_write and depth != 1:
+            return self.beside_controls(self.needs_model("Openings follow every likely start of a reply."))
 
-        def work(job: Job) -> list[Tree]:
-            explorers = [Explorer(source, setup.prompt, preset, budget) for preset in setup.presets]
-            job.result = [explorer.tree for explorer in explorers]
-            for done, explorer in enumerate(explorers):
-                explorer.complete(lambda share, activity: job.progress((done + share) / len(explorers), activity))  # noqa: B023
-            return job.result
+        def trees(_: OpeningsResult, view: View) -> h.Node:
+            height = 34 if len(view.charts) < 3 and not view.sentences else 21
+            tiles = [h.div(".stack", style=f"height: {height}em")[self.chart(chart)] for chart in view.charts]
+            tables = [w.view_table(table) for table in view.tables if table.audience == "all"]
+            return w.scrolling(
+                "Openings", h.div(".tiles")[tiles], [h.p[sentence] for sentence in view.sentences], tables
+            )
 
-        def trees(found: list[Tree]) -> h.Node:
-            tiles = []
-            for index, tree in enumerate(found[: len(setup.presets)]):
-                chances = "; ".join(
-                    f"{words} word{'s' * (words > 1)}, {_bounds(*tree.shared_words(words))}" for words in WORD_COUNTS
-                )
-                figure = self.plot(
-                    f"openings {index}",
-                    charts.openings_tree(tree, PRESET_COLOURS[index]),
-                    f"Openings of {LETTERS[index]}",
-                )
-                tiles.append(
-                    h.figure(style=f"height: {34 if len(found) < 3 else 19}em")[
-                        h.h3[w.letter(index), " ", setup.presets[index].name],
-                        figure,
-                        h.p[f"Two rerolls share their first {chances}."],
-                    ]
-                )
-            return w.scrolling("Openings", h.div(".tiles")[tiles])
-
-        job = self.settled_work("openings", (setup.prompt, setup.presets, budget), work)
-        deeper = None if job.running else w.button("Explore further", "deeper")
+        shown = self.experiment("openings", "settled")
         note = (
             "Read left to right: each box is as tall as that opening is likely. Computed, not sampled; "
             "a range allows for branches not yet explored."
         )
-        return [
-            h.div(".row")[tabs, w.progress(job, "openings"), deeper],
-            h.p(".muted.small")[note],
-            self.result(job, "openings", trees),
+        tools = [
+            None if shown.running else w.button("Explore further", "set_field", "budget", self.workspace.budget * 3),
+            w.button("Follow whole words", "set_field", "depth", 0) if depth and self.can_write else None,
         ]
+        return self.beside_controls(h.p(".muted.small")[note], self.outcome(shown, trees), beside_tabs=tools)
 
-    def _blind(self, written: Written) -> h.Node:
-        grid = _finished(written)
-        if self.session.jobs["compare"].running:
+    def _blind(self, result: BlindResult, view: View) -> h.Node:
+        if result.status == "running":
             return w.empty_state("The test starts when the texts are written.")
-        if not self.blind or self.blind[0] != grid:
-            self.blind, self.revealed = (grid, BlindTest.of(grid)), False
-        test = self.blind[1]
-        if not test.rounds:
-            return w.empty_state(
-                "The presets wrote the same texts, so there is nothing to choose between. Move a slider."
-            )
-        if self.revealed or not test.current:
-            sentences = tally(test.votes) or ["No votes were cast."]
+        if result.spec.revealed or not result.waiting:
+            if result.rounds:
+                closing = "Keep saves these votes. Reroll for new texts."
+            elif result.pairs:
+                closing = "The presets wrote the same texts, so there is nothing to choose between. Move a slider."
+            else:
+                closing = "No pair of texts has been finished, so there is nothing to choose between."
             return h.div(".stack.empty")[
                 h.h2["The tally"],
-                [h.p[sentence] for sentence in sentences],
-                h.p(".muted")["Reroll for new texts, or Keep to save these votes."],
+                [h.p[sentence] for sentence in view.sentences],
+                h.p(".muted")[closing],
+                w.button("Go on voting", "set_field", "revealed", False) if result.waiting else None,
             ]
+        current = result.waiting[0]
         sides = [
             h.div(".card.stack")[
                 h.p(".prose.fill.scroll", dir="auto", tabindex=0)[text],
-                w.button(f"The {name} one is better", "vote", side, class_="primary"),
+                w.button(f"The {name} one is better", "vote", current.id, side, class_="primary"),
             ]
-            for side, (name, text) in enumerate(zip(("left", "right"), test.current.texts, strict=True))
+            for side, (name, text) in enumerate(zip(("left", "right"), current.texts, strict=True))
         ]
+        number = len(result.rounds) - len(result.waiting) + 1
         return [
             h.div(".row")[
-                h.b(".grow")[f"Round {test.played + 1} of {len(test.rounds)}: which reply is better?"],
-                w.button("No preference", "vote", None),
-                w.button("Finish and see the tally", "reveal"),
+                h.b(".grow")[f"Round {number} of {len(result.rounds)}: which reply is better?"],
+                w.button("No preference", "vote", current.id, None),
+                w.button("Finish and see the tally", "set_field", "revealed", True),
             ],
             h.div(".columns.fill", style="max-height: 26em")[sides],
         ]
 
-    def on_seeds(self, text: str) -> None:
-        self.on_whole("seeds", "The number of seeds", text)
-        self.session.forget("compare")
-
     def on_unlikely(self, text: str) -> None:
-        self.session.update(unlikely=w.to_number(text, "The share") / 100)
+        if not 0 <= (share := w.to_number(text, "The share")) <= 100:
+            raise LabError(f"The share for a very unlikely pick must be between 0% and 100%, not {share:g}%.")
+        self.on_set_field("unlikely", share / 100)
 
     def on_read_unlikely(self, index: int) -> None:
-        rerolls = [row[index] for rows in self.session.jobs["compare"].latest.grid for row in rows]
-        picks = ((reroll, at) for reroll in rerolls for at in unlikely_picks(reroll, self.setup.unlikely))
-        first = next(picks, None)
-        if first is None:
+        self.collect(self.on_screen[0], None)
+        starts = [start for start in self.texts if start.preset == index]
+        picks = (start.at(at) for start in starts for at in unlikely_picks(self.texts[start], self.workspace.unlikely))
+        if (first := next(picks, None)) is None:
             raise LabError(f"{LETTERS[index]} made no very unlikely pick in these rerolls.")
-        self.view, self.selection = "Texts", Selection(*first, index)
-
-    def on_pick(self, key: str, index: int) -> None:
-        super().on_pick(key, index)
-        self.branches = self.branches if key.startswith("branch") else []
+        self.session.adjust(cursor=first)
+        self.on_tab("Texts")
 
     def on_unpick(self) -> None:
-        self.selection, self.branches = None, []
+        self.session.adjust(cursor=None, path=Spelling())
 
-    def on_deeper(self) -> None:
-        self.budget *= 3
-        self.session.forget("openings")
-
-    def on_vote(self, side: int | None) -> None:
-        if self.blind:
-            self.blind[1].vote(side)
-
-    def on_reveal(self) -> None:
-        self.revealed = True
+    def on_vote(self, round_id: str, side: Any) -> None:
+        """The round is named, so that a second click cannot land on the next one."""
+        result: BlindResult = self.on_screen[0].result
+        if current := next((one for one in result.waiting if one.id == round_id), None):
+            vote, cast = (
+                result.vote(current, "neither" if side is None else current.choices[side]),
+                self.workspace.votes,
+            )
+            if all(old.question != vote.question for old in cast):
+                self.session.change(votes=(*cast, vote))
+                self.hurry()

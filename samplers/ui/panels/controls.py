@@ -11,13 +11,13 @@ from samplers.engines import ENGINES, engine_of
 from samplers.engines.editing import groups_in_order, on_engine, set_value, swapped
 from samplers.engines.starters import STARTERS
 from samplers.errors import LabError
-from samplers.experiments.setup import LETTERS
+from samplers.experiments.spec import LETTERS, AlongRows
 from samplers.parameters import MAIN_KEYS, PARAMETERS, STAGES, Parameter
 from samplers.preset import Preset, plain
+from samplers.registry import experiment
 from samplers.text_files import parse_json
 from samplers.ui import widgets as w
 from samplers.ui.panels.panel import Panel
-from samplers.ui.session import NOTEBOOK
 
 
 def _family(parameter: Parameter) -> str:
@@ -40,7 +40,7 @@ def _in_use(preset: Preset, key: str) -> bool:
 
 class ControlsPanel(Panel):
     def shown_keys(self, indices: Sequence[int]) -> tuple[str, ...]:
-        presets = [self.setup.presets[index] for index in indices]
+        presets = [self.workspace.presets[index] for index in indices]
         used = {FAMILIES[key] for key in FAMILIES for preset in presets if _in_use(preset, key)}
         self.session.added_stages |= used  # A slider must not vanish as it is dragged to off.
         offered = {
@@ -51,14 +51,25 @@ class ControlsPanel(Panel):
             *(key for key, family in FAMILIES.items() if family in self.session.added_stages and key in offered),
         )
 
+    def beside_controls(self, *main: h.Node, beside_tabs: h.Node = None) -> h.Node:
+        """The usual page: the sliders of the preset in focus, and the page's views."""
+        tabs = h.div(".row")[w.tabs(self.tabs, self.tab, "tab"), beside_tabs, self.first_row_box()]
+        return h.div(".split")[self.controls(), h.div(".stack.grow")[tabs, main]]
+
+    def first_row_box(self) -> h.Node:
+        """Where in a dump the page's measures along the text begin."""
+        if self.can_write or not any(issubclass(experiment(shown.kind).spec, AlongRows) for shown in self.on_screen):
+            return None
+        return w.number("From row", self.workspace.first_row, "whole", "first_row", "The row")
+
     def controls(
         self, indices: Sequence[int] = (), notes: Sequence[Mapping[str, str]] = (), below: h.Node = None
     ) -> h.Node:
         """For `indices`, or for the preset in focus under a row of letters to choose it by."""
         chooser = None if indices else self._chooser()
-        indices = indices or [self.setup.focus]
+        indices = indices or [self.workspace.focus]
         keys = self.shown_keys(indices)
-        given = [engine_of(self.setup.presets[index]).given(self.setup.presets[index]) for index in indices]
+        given = [engine_of(self.workspace.presets[index]).given(self.workspace.presets[index]) for index in indices]
         notes = notes or [{}] * len(indices)
         rows = [
             h.div(".control", data_key=key)[
@@ -74,7 +85,10 @@ class ControlsPanel(Panel):
             for key in keys
         ]
         available = {
-            FAMILIES[key] for index in indices for key in engine_of(self.setup.presets[index]).keys if key in FAMILIES
+            FAMILIES[key]
+            for index in indices
+            for key in engine_of(self.workspace.presets[index]).keys
+            if key in FAMILIES
         }
         more = {name: name for name in sorted(available - self.session.added_stages)}
         return h.aside(class_=["stack scroll", {"two": len(indices) > 1}], aria_label="Presets")[
@@ -83,7 +97,12 @@ class ControlsPanel(Panel):
             h.div(".stack", style="gap: 3px; margin-top: 5px")[rows],
             h.div(".row")[
                 w.select("Add a sampler", {"": "Add a sampler…"} | more, "", "add_sampler", class_="grow"),
-                w.button("Undo", "undo", disabled=not self.session.history, title="Undo the last change to a preset"),
+                w.button(
+                    "Undo",
+                    "undo",
+                    disabled=not self.session.undo_steps,
+                    title="Undo the last change to the presets, prompt, source, branches or votes",
+                ),
             ],
             h.details[h.summary["Order of the stages"], h.div(".columns")[[self._order(index) for index in indices]]],
             below,
@@ -104,40 +123,42 @@ class ControlsPanel(Panel):
         )
 
     def _chooser(self) -> h.Node:
-        setup = self.setup
+        workspace = self.workspace
         letters = [
             h.span(w.tinted(index))[
                 w.button(
                     LETTERS[index],
                     "focus",
                     index,
-                    aria_pressed=str(index == setup.focus).lower(),
+                    aria_pressed=str(index == workspace.focus).lower(),
                     aria_label=f"Edit preset {LETTERS[index]}",
                 )
             ]
-            for index in range(len(setup.presets))
+            for index in range(len(workspace.presets))
         ]
         return h.div(".row", style="gap: 3px")[
             letters,
             w.button(
-                "Add", "add_preset", disabled=len(setup.presets) == len(LETTERS), title="Add a copy of this preset"
+                "Add", "add_preset", disabled=len(workspace.presets) == len(LETTERS), title="Add a copy of this preset"
             ),
-            w.button("Drop", "drop_preset", disabled=len(setup.presets) == 2, title="Remove this preset"),
+            w.button("Drop", "drop_preset", disabled=len(workspace.presets) == 2, title="Remove this preset"),
         ]
 
-    def _saved(self) -> dict[str, Any]:
-        if self.session.saved_presets is None:
-            self.session.saved_presets = {}
+    def _saved(self) -> dict[str, Preset]:
+        if self.session.named_presets is None:
+            self.session.named_presets = {}
             with suppress(LabError):  # The Notebook page says why.
-                self.session.saved_presets = NOTEBOOK.named("preset")
-        return self.session.saved_presets
+                self.session.named_presets = self.session.notebook.named_presets()
+        return self.session.named_presets
 
     def _heading(self, index: int) -> h.Node:
-        preset, name = self.setup.presets[index], LETTERS[index]
+        preset, name = self.workspace.presets[index], LETTERS[index]
         options = {"": preset.name or "Unnamed"} | {f"starter:{starter}": f"Load: {starter}" for starter in STARTERS}
         options |= {f"saved:{saved}": f"Load: {saved}" for saved in self._saved()}
         options |= {
-            f"copy:{other}": f"Copy of {LETTERS[other]}" for other in range(len(self.setup.presets)) if other != index
+            f"copy:{other}": f"Copy of {LETTERS[other]}"
+            for other in range(len(self.workspace.presets))
+            if other != index
         }
         return h.div(".stack", w.tinted(index))[
             h.div(".row", style="gap: 5px")[
@@ -158,7 +179,7 @@ class ControlsPanel(Panel):
         ]
 
     def _field(self, index: int, key: str, value: Any, note: str) -> h.Node:
-        parameter, preset = PARAMETERS[key], self.setup.presets[index]
+        parameter, preset = PARAMETERS[key], self.workspace.presets[index]
         name, acts = f"{parameter.label} {LETTERS[index]}", w.action("set", index, key)
         lacking = key not in engine_of(preset).keys
         value, note = (preset.values.get(key, value), f"not in {preset.engine}") if lacking else (value, note)
@@ -203,7 +224,7 @@ class ControlsPanel(Panel):
         return h.div(w.tinted(index))[h.div(".row")[fields], h.p(".note.clip", title=note)[note]]
 
     def _order(self, index: int) -> h.Node:
-        preset = self.setup.presets[index]
+        preset = self.workspace.presets[index]
         engine = engine_of(preset)
         settings, groups = engine.settings(preset), groups_in_order(preset)
         running = [
@@ -237,7 +258,7 @@ class ControlsPanel(Panel):
             items.append(h.li(".row", style="gap: 2px; min-height: 2em")[h.span(".grow.clip")[label], moves])
         return h.div[h.ol[items], None if engine.movable else h.p(".muted.small")[f"{engine.name} has a fixed order."]]
 
-    def _edit(self, index: int, preset: Preset, gesture: Any = None) -> None:
+    def edit(self, index: int, preset: Preset, gesture: Any = None) -> None:
         if preset.name in STARTERS and preset != STARTERS[preset.name][0]:
             preset = preset.named(f"{preset.name}, edited")
         self.session.set_preset(index, preset, gesture)
@@ -249,26 +270,20 @@ class ControlsPanel(Panel):
             value = -1.0 if key == "adaptive_target" and -1 < value < 0 else value
         elif not isinstance(value, bool):
             value = parse_json(value or "[]")
-        self._edit(index, set_value(self.setup.presets[index], key, value), (index, key))
+        self.edit(index, set_value(self.workspace.presets[index], key, value), (index, key))
 
     def on_engine(self, index: int, name: str) -> None:
-        self._edit(index, on_engine(self.setup.presets[index], name))
+        self.edit(index, on_engine(self.workspace.presets[index], name))
 
     def on_swap(self, index: int, first: int, second: int) -> None:
-        self._edit(index, swapped(self.setup.presets[index], first, second))
+        self.edit(index, swapped(self.workspace.presets[index], first, second))
 
     def on_load_preset(self, index: int, choice: str) -> None:
         kind, _, name = choice.partition(":")
-        if kind:
-            preset = (
-                STARTERS[name][0]
-                if kind == "starter"
-                else self.setup.presets[int(name)]
-                if kind == "copy"
-                else Preset.from_dict(self._saved()[name])
-            )
-            self.session.set_preset(index, preset)
-            self.session.imported.pop(index, None)
+        if kind == "starter":
+            self.session.set_preset(index, STARTERS[name][0])
+        elif kind:
+            self.session.set_preset(index, self.workspace.presets[int(name)] if kind == "copy" else self._saved()[name])
 
     def on_add_sampler(self, family: str) -> None:
         self.session.added_stages.add(family)
@@ -277,29 +292,28 @@ class ControlsPanel(Panel):
         keys, edited = [key for key in FAMILIES if FAMILIES[key] == family], self.edited_indices()
         self.session.set_presets(
             tuple(
-                preset.without(keys) if index in edited else preset for index, preset in enumerate(self.setup.presets)
+                preset.without(keys) if index in edited else preset
+                for index, preset in enumerate(self.workspace.presets)
             )
         )
         self.session.added_stages.discard(family)
 
     def edited_indices(self) -> Sequence[int]:
-        return [self.setup.focus]
+        return [self.workspace.focus]
 
     def on_undo(self) -> None:
         self.session.undo()
 
     def on_focus(self, index: int) -> None:
-        self.session.update(focus=min(index, len(self.setup.presets) - 1))
+        self.session.adjust(focus=min(index, len(self.workspace.presets) - 1))
 
     def on_add_preset(self) -> None:
-        self.session.set_preset(len(self.setup.presets), self.setup.preset)
+        if len(self.workspace.presets) < len(LETTERS):
+            self.session.set_preset(len(self.workspace.presets), self.workspace.preset)
 
     def on_drop_preset(self) -> None:
-        dropped = self.setup.focus
-        if len(self.setup.presets) > 2:
-            self.session.imported = {
-                i - (i > dropped): file for i, file in self.session.imported.items() if i != dropped
-            }
+        dropped = self.workspace.focus
+        if len(self.workspace.presets) > 2:
             self.session.set_presets(
-                tuple(preset for index, preset in enumerate(self.setup.presets) if index != dropped)
+                tuple(preset for index, preset in enumerate(self.workspace.presets) if index != dropped)
             )

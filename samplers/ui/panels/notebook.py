@@ -6,22 +6,23 @@ from typing import Any
 
 import htpy as h
 
+from samplers.engines.summary import summary_of
 from samplers.errors import LabError
 from samplers.notebook.differences import Difference, Rerun, rerun, result_differences, setup_differences
 from samplers.notebook.entry import Entry
-from samplers.notebook.report import entry_body, html_report, measures_csv, summary_of
-from samplers.notebook.results import KINDS
-from samplers.preset import Preset
+from samplers.notebook.report import entry_body, html_report, measures_csv
+from samplers.notebook.store import Notebook
+from samplers.notebook.workspace import NEW_SOURCE, NO_PLACE, Workspace, merged_votes
 from samplers.sources import anchored
 from samplers.sources.base import SourceSpec
-from samplers.ui import source_pool
+from samplers.ui import source_pool, tabs
 from samplers.ui import widgets as w
 from samplers.ui.jobs import Job
 from samplers.ui.panels.panel import Panel
-from samplers.ui.session import NOTEBOOK, Notice
+from samplers.ui.session import Notice, Session
 
 MOST_LISTED = 100
-_entry = lru_cache(maxsize=4)(NOTEBOOK.entry)
+ENDED_EARLY = "This entry's run had ended early. It now runs to its end, so its result may differ from the one kept."
 
 
 def _differences(found: list[Difference], first: str, second: str) -> h.Node:
@@ -31,26 +32,34 @@ def _differences(found: list[Difference], first: str, second: str) -> h.Node:
 
 
 class Entries(Panel):
-    views = ("Entries", "Presets and prompt sets", "Deleted")
-    needs_source = False
-    search = ""
-    chosen: int | None = None
-    other: int | None = None
-    deleted: tuple[Any, ...] | None = None  # What Undo would bring back.
+    page, needs_source = "notebook", False
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.notebook: Notebook = session.notebook
+        self.opened = lru_cache(maxsize=4)(self.notebook.entry)
+        self.search, self.chosen, self.other = "", 0, 0
+        self.deleted: tuple[Any, ...] | None = None  # What Undo would bring back.
+        self.erasing = 0  # The entry whose erasing waits for a second press.
+        self.rerun: tuple[int, Job] | None = None
+
+    @property
+    def tabs(self) -> tuple[str, ...]:
+        return ("Entries", "Presets and prompt sets", "Deleted")
 
     def body(self) -> h.Node:
         undo = w.button("Undo delete", "undelete") if self.deleted else None
         top = h.div(".row")[
-            w.tabs(self.views, self.view, "view"),
+            w.tabs(self.tabs, self.tab, "tab"),
             undo,
             h.span(".grow"),
             w.button("Import a report", "open", "importing"),
         ]
-        return h.div(".stack.fill")[top, self._named() if self.view == self.views[1] else self._entries()]
+        return h.div(".stack.fill")[top, self._named() if self.tab == self.tabs[1] else self._entries()]
 
     def _entries(self) -> h.Node:
-        in_bin = self.view == "Deleted"
-        listed = NOTEBOOK.entries(self.search, MOST_LISTED + 1, deleted=in_bin)
+        in_bin = self.tab == "Deleted"
+        listed = self.notebook.entries(self.search, MOST_LISTED + 1, deleted=in_bin)
         if not listed and not self.search:
             text = (
                 "Nothing has been deleted."
@@ -59,7 +68,7 @@ class Entries(Panel):
             )
             return w.empty_state(text, w.button("Go to Tune", "open", "tune"))
         if listed and self.chosen not in [entry.id for entry in listed]:
-            self.chosen, self.other = listed[0].id, None
+            self.chosen, self.other = listed[0].id, 0
         items = [
             h.li[
                 w.button(
@@ -92,21 +101,28 @@ class Entries(Panel):
         return h.div(".split")[side, h.div(".stack.grow")[main]]
 
     def _entry(self, listed: list[Any], in_bin: bool) -> h.Node:
-        entry, job = _entry(self.chosen), self.job("rerun")
-        job = job if job and job.key[0] == self.chosen else None  # type: ignore[index]
+        entry, job = self.opened(self.chosen), self.rerun[1] if self.rerun and self.rerun[0] == self.chosen else None
+        running = bool(job and job.running)
+        self._busy |= running
+        erase = (
+            w.button("Yes, erase it for good", "erase", self.chosen, class_="primary")
+            if self.erasing == self.chosen
+            else w.button("Erase for good…", "ask_to_erase")
+        )
         link = f"lab/{self.session.token}/{type(self).__name__}/{self.chosen}"
         others = {"": "Compare with…"} | {e.id: e.name[:60] for e in listed if e.id != self.chosen}
-        tools = h.div(".row")[
+        tools = h.div(".row.wrap")[
             w.button("Restore into its page", "restore", class_="primary"),
             w.button("Re-run", "rerun"),
             w.select("Compare with another entry", others, self.other or "", "other", style="width: 11em"),
             h.a(".button", href=f"{link}.html", download=True)["HTML report"],
             h.a(".button", href=f"{link}.csv", download=True)["CSV"],
-            w.button("Bring back" if in_bin else "Delete", "delete", not in_bin),
-            w.progress(job, "rerun") if job and job.running else None,
+            w.button("Bring back" if in_bin else "Delete", "delete", self.chosen, not in_bin),
+            erase if in_bin else None,
+            w.progress(job, "stop_rerun") if job and running else None,
         ]
         if self.other:
-            other = _entry(self.other)
+            other = self.opened(self.other)
             found = setup_differences(entry, other) + result_differences(entry, other)
             table = (
                 _differences(found, entry.name, other.name)
@@ -122,9 +138,9 @@ class Entries(Panel):
                     h.div(".columns")[self._body(entry, "first"), self._body(other, "second")],
                 ),
             ]
-        outcome: Rerun | None = job.result if job else None
+        outcome: Rerun | None = job.result if job and not running else None
         report = outcome and [
-            h.p(".card.verdict", role="status")[h.b[outcome.sentence]],
+            w.verdict(outcome.sentence),
             _differences(outcome.changes, "Then", "Now") if outcome.changes else None,
         ]
         return [
@@ -144,12 +160,12 @@ class Entries(Panel):
             return h.div(".row")[w.button("Use", "use_named", kind, name), w.button("Delete", "drop_named", kind, name)]
 
         presets = [
-            [name, (preset := Preset.from_dict(data)).engine, summary_of(preset), tools("preset", name)]
-            for name, data in NOTEBOOK.named("preset").items()
+            [name, preset.engine, summary_of(preset), tools("preset", name)]
+            for name, preset in self.notebook.named_presets().items()
         ]
         sets = [
             [name, " · ".join(text[:60] for text in texts[:4]), tools("prompts", name)]
-            for name, texts in NOTEBOOK.named("prompts").items()
+            for name, texts in self.notebook.named("prompts").items()
         ]
         return w.scrolling(
             "Presets and prompt sets",
@@ -165,77 +181,106 @@ class Entries(Panel):
 
     def download(self, what: str) -> tuple[str, str]:
         number, _, ending = what.partition(".")
-        entry = NOTEBOOK.entry(int(number) if number.isdecimal() else 0)
+        entry = self.notebook.entry(int(number) if number.isdecimal() else 0)
         name = re.sub("[^A-Za-z0-9]+", "-", entry.name).strip("-")[:60] or "entry"
         return (f"{name}.csv", measures_csv(entry)) if ending == "csv" else (f"{name}.html", html_report(entry))
 
-    def _source_of(self, entry: Entry) -> SourceSpec:
-        """The entry's own source or, if that is not on this machine, the one that is open."""
+    def _source_of(self, entry: Entry) -> SourceSpec | None:
+        """The entry's model, with its settings: the open file if that is the same model, or else where it was."""
+        source = self.session.source
+        if source and source.identity() == entry.source:
+            return source.spec
+        is_open = source and source.identity().get("fingerprint") == entry.source.get("fingerprint", "")
         try:
-            return anchored(entry.setup.source if entry.source == self.source.identity() else entry.source_spec())
+            return anchored(entry.source_spec(source.spec.location if source and is_open else None))
         except LabError:
-            return self.setup.source
+            return None
 
     def on_search(self, text: str) -> None:
         self.search = text
 
     def on_choose(self, number: int) -> None:
-        self.chosen, self.other = number, None
+        self.chosen, self.other = number, 0
 
     def on_other(self, number: str) -> None:
-        self.other = int(number) if number else None
+        self.other = int(number) if number else 0
 
-    def on_delete(self, deleted: bool) -> None:
-        if self.chosen:
-            NOTEBOOK.set_deleted(self.chosen, deleted)
-            self.deleted = (self.chosen,) if deleted else None
+    def on_delete(self, number: int, deleted: bool) -> None:
+        self.notebook.set_deleted(number, deleted)
+        self.deleted = (number,) if deleted else None
+
+    def on_ask_to_erase(self) -> None:
+        self.erasing = self.chosen
+
+    def on_erase(self, number: int) -> None:
+        if number == self.erasing:
+            entry = self.notebook.erase(number)
+            for session in tabs.sessions():
+                session.forget(entry)
+            self.opened.cache_clear()
+            self.erasing, self.deleted, self.rerun = 0, None, None
 
     def on_drop_named(self, kind: str, name: str) -> None:
-        self.deleted, self.session.saved_presets = (kind, name, NOTEBOOK.named(kind)[name]), None
-        NOTEBOOK.drop_named(kind, name)
+        self.deleted, self.session.named_presets = (kind, name, self.notebook.named(kind)[name]), None
+        self.notebook.drop_named(kind, name)
 
     def on_undelete(self) -> None:
         match self.deleted:
             case (number,):
-                NOTEBOOK.set_deleted(number, False)
+                self.notebook.set_deleted(number, False)
                 self.chosen = number
             case (kind, name, value):
-                NOTEBOOK.keep_named(kind, name, value)
-        self.deleted = self.session.saved_presets = None
+                self.notebook.keep_named(kind, name, value)
+        self.deleted = self.session.named_presets = None
 
     def on_use_named(self, kind: str, name: str) -> None:
-        value = NOTEBOOK.named(kind)[name]
         if kind == "preset":
-            self.session.set_preset(0, Preset.from_dict(value))
+            self.session.set_preset(0, self.notebook.named_presets()[name])
         else:
-            self.session.update(prompt=self.setup.prompt.asking(value[0]), more_prompts=tuple(value[1:]), path=())
+            first, *more = self.notebook.named(kind)[name]
+            self.session.change(prompt=self.workspace.prompt.asking(first), more_prompts=tuple(more), **NO_PLACE)
         self.request = "tune" if kind == "preset" else "compare"
 
     def on_restore(self) -> None:
-        entry, session = _entry(self.chosen), self.session
-        setup, spec = entry.setup, self._source_of(entry)
-        found = spec.location == setup.source.location or entry.source == self.source.identity()
-        session.set_presets(setup.presets + self.setup.presets[len(setup.presets) : 2])
-        skipped = ("presets", "source", *(() if found else ("position", "path")))
-        session.update(**{field: getattr(setup, field) for field in setup.__struct_fields__ if field not in skipped})
-        session.imported.clear()
-        session.load(
-            lambda _: spec, session.api_key if spec.location == session.setup.source.location else "", keep_place=True
-        )
-        session.notice = (
-            None
-            if found
-            else Notice(f"{entry.source.get('name', 'Its source')} is not on this machine, so the open source stays.")
-        )
-        self.request = KINDS.get(entry.kind, ("tune",))[0]
+        entry, session, now = self.opened(self.chosen), self.session, self.workspace
+        spec, start = self._source_of(entry), now
+        if entry.workspace:
+            kept = Workspace.from_data(entry.workspace)
+            start = kept.but(
+                source=now.source,
+                last_model=now.last_model,
+                last_server=now.last_server,
+                tabs=now.tabs,
+                votes=merged_votes(now.votes, kept.votes),
+            )
+        restored = start.restoring(entry.specs).but(tabs=now.tabs | {entry.page: entry.tab})
+        if any(part.status != "done" for part in entry.parts):
+            session.notice = Notice(ENDED_EARLY, True)
+        if spec:
+            session.replace(restored.but(source=spec))
+        else:
+            session.replace(restored.but(**NEW_SOURCE))
+            session.notice = Notice(
+                f"{entry.source.get('name', 'Its source')} is not on this machine, so the open source stays."
+            )
+        session.drop_jobs()
+        session.asked |= {part.kind for part in entry.parts}
+        if spec and (session.source is None or session.source.spec != spec):
+            session.source = None  # So that nothing runs on it meanwhile.
+            session.open_own_source()
+        self.request = entry.page
 
     def on_rerun(self) -> None:
-        entry, session = _entry(self.chosen), self.session
-        spec = self._source_of(entry)
-        api_key = session.api_key if spec.location == session.setup.source.location else ""
+        entry, keys = self.opened(self.chosen), self.session.api_keys
+        spec = self._source_of(entry) or self.source.spec
 
         def work(job: Job) -> Rerun:
-            with source_pool.borrowed(spec, api_key, job.progress) as source:
-                return rerun(entry, source, job.progress)
+            with source_pool.borrowed(spec, keys.get(spec.location, ""), job) as source:
+                return rerun(entry, source, job)
 
-        self.work("rerun", (self.chosen, object()), work, 0)
+        self.on_stop_rerun()
+        self.rerun = (self.chosen, Job(work, self.rerun[1] if self.rerun else None))
+
+    def on_stop_rerun(self) -> None:
+        if self.rerun:
+            self.rerun[1].stop()

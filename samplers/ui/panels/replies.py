@@ -1,276 +1,234 @@
 """Rerolls as tinted, clickable tokens; and what can be done from any one of them."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
 
 import htpy as h
 import numpy as np
 from markupsafe import escape
 
-from samplers.data import Tokens
+from samplers.analysis.reply_position import ReplyPosition
+from samplers.analysis.text_measures import unlikely_picks
+from samplers.data import UNSEEN, Tokens
 from samplers.errors import LabError
-from samplers.experiments import comparison
-from samplers.experiments.inspection import fates, find_word, notable_ids
-from samplers.experiments.measures import unlikely_picks
-from samplers.experiments.place import Place
-from samplers.experiments.setup import LETTERS, Setup
-from samplers.figures.style import percent, visible
-from samplers.parameters import STAGES
-from samplers.runners import Run
-from samplers.runners.reroll import Reroll, Task
+from samplers.experiments.inspection import odds_of
+from samplers.experiments.position import Cursor, PositionResult, Side
+from samplers.experiments.replies import Branch, Replies
+from samplers.experiments.spec import LETTERS
+from samplers.figures.style import visible
+from samplers.runners.reroll import Reroll
+from samplers.sources.base import LiveSource, Spelling
 from samplers.ui import widgets as w
-from samplers.ui.jobs import Job
 from samplers.ui.panels.controls import ControlsPanel
+from samplers.ui.panels.panel import Shown
+from samplers.ui.session import Session
+from samplers.words import percent
 
 RIVALS = 6
+ON_A_DUMP = (
+    "A dump cannot continue a text, so this is the recorded one. A tint marks each token where the seeded draw "
+    "was another: hover to see which."
+)
+_ENDINGS = {"context": " the context ran out", "failed": " failed"}
 # Control characters, and those that would reorder the text around them.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-class Selection(NamedTuple):
-    reroll: Reroll
-    index: int  # type: ignore[assignment]
-    preset: int
-
-
-class Written(NamedTuple):
-    setup: Setup  # As it was when the run began.
-    grid: comparison.Grid
-
-
-@lru_cache(maxsize=512)
-def _spans(reroll: Reroll, count: int, _finish: str, picked: int | None, parted: int | None, rare_below: float) -> str:
-    picks, vocabulary = reroll.picks[:count], reroll.vocabulary
-    rare = set(unlikely_picks(reroll, rare_below))
+def _spans(texts: Sequence[str], looks: Iterable[tuple[dict[str, bool], int]]) -> str:
     spans = []
-    texts = [*vocabulary.texts(pick.token for pick in picks), ""]
-    for index, (pick, text) in enumerate(zip(picks, texts, strict=False)):
-        ends = pick.token in vocabulary.end_tokens
-        marks = {
-            "picked": index == picked,
-            "parted": index == parted,
-            "rare": index in rare,
-            "end": ends,
-            "forced": index == len(reroll.task.forced) - 1,
-        }
-        classes = " ".join(name for name, applies in marks.items() if applies)
-        text = " end" if ends else _UNPRINTABLE.sub(lambda found: visible(found[0]), text)
+    for index, (marks, tint) in enumerate(looks):
+        text = _UNPRINTABLE.sub(lambda found: visible(found[0]), texts[index])
         # Every newline shows, but a run of them breaks the line once: there is little room.
         text = re.sub("\n+", lambda found: "↵" * len(found[0]) + "\n", text)
-        text = text.removesuffix("\n") if texts[index + 1].startswith("\n") else text
-        spans.append(
-            f'<span data-i="{index}" class="{classes}" '
-            f'style="--t:{round(48 * (1 - pick.p_original**0.5))}">{escape(text)}</span>'
-        )
+        text = text.removesuffix("\n") if index + 1 < len(texts) and texts[index + 1].startswith("\n") else text
+        classes = " ".join(name for name, applies in marks.items() if applies)
+        spans.append(f'<span data-i="{index}" class="{classes}" style="--t:{tint}">{escape(text)}</span>')
     return "".join(spans)
 
 
+@lru_cache(maxsize=512)
+def _written(reroll: Reroll, count: int, finish: str, picked: int | None, parted: int | None, rare_below: float) -> str:
+    picks, vocabulary, rare = reroll.picks[:count], reroll.vocabulary, set(unlikely_picks(reroll, rare_below))
+    ends = [pick.token in vocabulary.end_tokens for pick in picks]
+    texts = [" end" if end else text for end, text in zip(ends, vocabulary.texts(p.token for p in picks), strict=True)]
+    forced = len(reroll.task.forced) - 1
+    looks = (
+        (
+            {
+                "picked": at == picked,
+                "parted": at == parted,
+                "rare": at in rare,
+                "end": ends[at],
+                "forced": at == forced,
+            },
+            0 if math.isnan(pick.p_original) else round(48 * (1 - pick.p_original**0.5)),
+        )
+        for at, pick in enumerate(picks)
+    )
+    return _spans(texts, looks) + (f'<i class="end">{_ENDINGS[finish]}</i>' if finish in _ENDINGS else "")
+
+
+@lru_cache(maxsize=128)
+def _drawn(reroll: Reroll, recorded: Tokens, picked: int | None) -> str:
+    """The recorded text, with marks. Without one, each draw stands apart, so that it is not read as prose."""
+    vocabulary, draws = reroll.vocabulary, reroll.tokens
+    texts = vocabulary.texts(recorded) or [f"[{'?' if t >= UNSEEN else visible(vocabulary.text(t))}] " for t in draws]
+    looks = (
+        ({"picked": at == picked, "unknown": draw >= UNSEEN}, 36 * (bool(recorded) and recorded[at] != draw < UNSEEN))
+        for at, draw in enumerate(draws)
+    )
+    return _spans(texts, looks)
+
+
 class RepliesPanel(ControlsPanel):
-    def forget_source(self) -> None:
-        self.selection: Selection | None = None
-        self.shown: dict[str, tuple[Reroll, int]] = {}
-        self.branches: list[list[tuple[int, Task]]] = []  # A stack, so that going back finds them finished.
-        self.word = ""
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.texts: dict[Cursor, Reroll] = {}  # Those on the page, each under the cursor for its first token.
 
-    def writing(self, slot: str, setup: Setup, count: int) -> Job:
-        source = self.source
-
-        def work(job: Job) -> Written:
-            run, grid = comparison.start(source, setup, count)
-            written = Written(setup, grid)
-            for share in run:
-                job.progress(share, source.activity or "Writing")
-                job.result = written
-            return written
-
-        stretch = None if source.writes else source.encode(setup.prompt, setup.position_in(source)).start
-        return self.settled_work(
-            slot, (setup.prompt, setup.more_prompts, setup.presets, setup.seed, count, stretch), work
-        )
-
-    def run_controls(self, job: Job, slot: str, setup: Setup) -> h.Node:
-        """Reroll, the seed, following the sliders, and progress."""
-        written = job.latest
-        behind = (
-            not self.session.follows
-            and written
-            and (written.setup.presets, written.setup.prompt, written.setup.seed)
-            != (setup.presets, setup.prompt, setup.seed)
-        )
+    def run_controls(self, count: int) -> h.Node:
         return [
-            w.button("Reroll", "reroll", slot, class_="primary", title="Write again with the next seeds"),
-            w.number("Seed", setup.seed, "seed", slot, style="width: 5.5em"),
+            w.button(
+                "Reroll",
+                "reroll",
+                self.workspace.seed + count,
+                class_="primary",
+                title="Write again with the next seeds",
+            ),
+            w.number("Seed", self.workspace.seed, "whole", "seed", "The seed", style="width: 5.5em"),
             w.checkbox(
                 "Follow sliders",
-                self.session.follows,
-                "follow",
+                self.workspace.follows,
+                "set_field",
+                "follows",
                 title="Write again whenever a slider settles. Turn this off for a slow model.",
             ),
-            w.button(f"Update (about {w.seconds(job.seconds)})", "retry", slot) if behind and not job.running else None,
-            w.progress(job, slot),
         ]
 
-    def text(
-        self, key: str, reroll: Reroll, preset: int, parted: int | None = None, rare_below: float = 0
-    ) -> h.Element:
-        self.shown[key] = (reroll, preset)
-        chosen = self.selection
-        picked = None
-        if chosen and (chosen.preset, chosen.reroll.task.seed, chosen.reroll.task.context) == (
-            preset,
-            reroll.task.seed,
-            reroll.task.context,
-        ):
-            same_way = not self.source.writes or chosen.reroll.tokens[: chosen.index] == reroll.tokens[: chosen.index]
-            picked = chosen.index if same_way else None
-        spans = _spans(reroll, len(reroll.picks), reroll.finish, picked, parted, rare_below)
-        label = f"Text of {LETTERS[preset]}, seed {reroll.task.seed}. Enter and the arrow keys pick a token."
-        return h.div(
-            ".reply",
-            w.tinted(preset),
-            w.action("pick", key),
-            self.region(f"text {key}", spans),
-            tabindex=0,
-            role="group",
-            aria_label=label,
-        )
+    def collect(self, replies: Shown, branch: Shown | None) -> None:
+        """Notes which texts are on the page."""
+        self.texts = {
+            Cursor(preset, at, 0, prompt): reroll
+            for prompt, rows in enumerate(replies.result.replies.grid if replies.result else ())
+            for at, row in enumerate(rows)
+            for preset, reroll in enumerate(row)
+        }
+        if branch and branch.result:
+            place = branch.result.spec.branch
+            for preset, reroll in enumerate(branch.result.replies.all):
+                self.texts[Cursor(preset, place.row, 0, place.prompt, on_branch=True)] = reroll
 
-    def tip(self, key: str = "", index: int = 0, *_: object) -> str:
-        reroll, _preset = self.shown.get(key, (None, 0))
-        if reroll is None or not 0 <= index < len(reroll.picks) or self.session.source is None:
+    def reroll_at(self, cursor: Cursor | None) -> Reroll | None:
+        return self.texts.get(cursor.at(0)) if cursor else None
+
+    def text(self, start: Cursor, replies: Replies, parted: int | None = None, rare_below: float = 0) -> h.Element:
+        reroll, cursor = self.texts[start], self.workspace.cursor
+        picked = cursor.index if cursor and cursor.at(0) == start else None
+        spans = (
+            _written(reroll, len(reroll.picks), reroll.finish, picked, parted, rare_below)
+            if replies.recorded is None
+            else _drawn(reroll, replies.recorded, picked)
+        )
+        key = [start.preset, start.row, start.prompt, start.on_branch]
+        label = f"Text of {LETTERS[start.preset]}, seed {reroll.task.seed}. Enter and the arrow keys pick a token."
+        attributes = (w.tinted(start.preset), w.action("pick", *key), self.region(f"text {key}", spans))
+        return h.div(".reply", *attributes, tabindex=0, role="group", aria_label=label)
+
+    def branch_texts(self, branch: Shown) -> list[h.Node]:
+        starts = [start for start in self.texts if start.on_branch]
+        return [self.text(start, branch.result.replies) for start in starts]
+
+    def tip(self, preset: int = 0, row: int = 0, prompt: int = 0, on_branch: bool = False, index: int = 0) -> str:
+        reroll, source = self.texts.get(Cursor(preset, row, 0, prompt, on_branch)), self.session.source
+        if reroll is None or source is None or not 0 <= index < len(reroll.picks):
             return ""
-        pick, task, source = reroll.picks[index], reroll.task, self.source
-        path = reroll.tokens[:index]
-        found = [(source.vocabulary.text(pick.token), pick.p_original, percent(pick.p))]
-        if all(source.cached(task.context, path[:end]) is not None for end in range(index + 1)):
-            place = Place.at(source, task.context, path, task.seed)
-            trace = place.sampler(task.preset).trace(place.row)
-            ids = np.array(
-                [pick.token, *(token for token in notable_ids(trace, place.row, RIVALS) if token != pick.token)],
-                np.int32,
-            )
-            found = [
-                (f.text, f.p_original, f"cut by {STAGES[f.cut_by].word}" if f.cut_by else percent(f.p))
-                for f in fates(trace, place.row, source.vocabulary, ids)
+        pick, task, path = reroll.picks[index], reroll.task, reroll.tokens[:index]
+        if pick.token >= UNSEEN:
+            return "This draw is unknown: the dump lists too few tokens here."
+        found = [(reroll.vocabulary.text(pick.token), pick.p_original, percent(pick.p))]
+        if not isinstance(source, LiveSource) or all(
+            source.cached(task.context, path[:end]) for end in range(index + 1)
+        ):
+            sampler, at, doubt = ReplyPosition.at(source, task.context, path, task.seed).standing(task.preset)
+            odds = odds_of(sampler, at, toss=True, doubt=doubt)
+            ids = [
+                *[pick.token] * (not math.isnan(pick.p_original)),
+                *(t for t in odds.notable_ids(RIVALS) if t != pick.token),
             ]
+            found = [(fate.text, fate.p_original, fate.outcome) for fate in odds.fates(np.array(ids, np.int32))]
+        chosen = reroll.vocabulary.text(pick.token)
         rows = [
-            [h.b[visible(text, 24)] if rank == 0 else visible(text, 24), percent(before), after]
-            for rank, (text, before, after) in enumerate(found)
+            [h.b[visible(text, 24), " (chosen)"] if text == chosen else visible(text, 24), percent(before), after]
+            for text, before, after in found
         ]
         return "".join(w.table(["Token", "Before", "After"], rows).iter_chunks())
 
-    def word_search(self, place: Place, indices: Sequence[int]) -> h.Node:
-        box = w.text_box("Find a word", self.word, "find", style="width: 8em; flex: none")
-        if not self.word:
-            return box
-        try:
-            found = [
-                find_word(
-                    place.sampler(self.setup.presets[i]).trace(place.row), place.row, self.source.vocabulary, self.word
-                )
-                for i in indices
-            ]
-        except LabError as error:
-            return [h.span(".small", style="flex: none")[str(error)], box]
-        fate = "; ".join(
-            f"{LETTERS[i]}: {f'cut by {STAGES[f.cut_by].word}' if f.cut_by else percent(f.p)}"
-            for i, f in zip(indices, found, strict=True)
-        )
-        return [
-            h.span(".small.found", style="flex: none", role="status")[
-                h.b[visible(found[0].text, 20)], f" {percent(found[0].p_original)} → {fate}"
-            ],
-            box,
-        ]
+    def word_search(self, sentence: str) -> h.Node:
+        box = w.text_box("Find a word", self.workspace.word, "find", style="width: 8em; flex: none")
+        return [h.span(".small.found", style="flex: none", role="status")[sentence] if sentence else None, box]
 
-    def lead_in(self, place: Place) -> h.Node:
-        text = place.text_before(160)
+    def lead_in(self, text: str) -> h.Node:
         return h.div(".grow.row")[h.span(".lead-in.muted")[h.span[visible(text).replace("·", " ") if text else ""]]]
 
-    def branching(self, place: Place) -> h.Node:
-        if not self.source.writes:
-            return None
-        ids = place.row.ids[np.argpartition(-place.row.logits, min(RIVALS, len(place.row.ids) - 1))[:RIVALS]]
-        rivals = sorted(zip(place.row.probabilities_of(ids).tolist(), ids.tolist(), strict=True), reverse=True)
-        return h.div(".row", style="gap: 4px; overflow: hidden")[
+    def branching(self, position: Shown) -> h.Node:
+        """Ways to go on from the clicked token. They wait until the charts are at that token."""
+        found: PositionResult | None = None if position.is_stale or not self.workspace.cursor else position.result
+        side = next((side for side in found.sides if isinstance(side, Side)), None) if found else None
+        back = w.button("Back", "back", class_="small", title="Return to the text before this branch")
+        ways = side and [
             h.span(".muted.small", style="flex: none")["Continue from here with"],
             [
-                w.button(
-                    visible(self.source.vocabulary.text(token), 12), "rival", token, class_="small", title=percent(p)
-                )
-                for p, token in rivals
+                w.button(visible(rival.text, 12), "rival", rival.id, class_="small", title=percent(rival.p_original))
+                for rival in side.inspection.tokens[:RIVALS]
             ],
             w.text_box("your own words", "", "type_in", class_="small", style="width: 9em"),
-            w.button("Back", "back", class_="small", title="Return to the text before this branch")
-            if self.branches
-            else None,
+        ]
+        return h.div(".row", style="gap: 4px; overflow: hidden; min-height: 1.7em")[
+            ways, back if self.workspace.branches else None
         ]
 
-    def branch_texts(self) -> dict[int, h.Node]:
-        """The current branch of each preset."""
-        if not self.branches:
-            return {}
-        source, branch = self.source, self.branches[-1]
-
-        def work(job: Job) -> list[Reroll]:
-            run = Run(source, [task for _, task in branch])
-            job.result = run.rerolls
-            return run.complete(job.progress)
-
-        job = self.work("branch", tuple(branch), work)
-        if job.error:
-            return {preset: w.problem(job.error) for preset, _ in branch}
-        return {
-            preset: self.text(f"branch {preset}", reroll, preset)
-            for (preset, _), reroll in zip(branch, job.result or (), strict=False)
-        }
-
-    def branch_place(self) -> Place:
-        raise NotImplementedError
+    def _before_cursor(self) -> tuple[Cursor, Reroll, Tokens]:
+        cursor = self.workspace.cursor
+        if cursor is None or (reroll := self.reroll_at(cursor)) is None:
+            raise LabError("Click a token first.")
+        return cursor, reroll, reroll.tokens[: cursor.index]
 
     def _branch(self, tokens: Tokens) -> None:
-        place, prompt = self.branch_place(), self.setup.prompt
-        forced = (*place.path, *tokens)
-        length = max(prompt.max_tokens, len(forced) + 16)
-        indices = self.branching_indices()
-        self.branches.append(
-            [
-                (index, Task(place.context, self.setup.presets[index], place.seed, length, prompt.stop, forced))
-                for index in indices
-            ]
-        )
-
-    def branching_indices(self) -> Sequence[int]:
-        return [self.selection.preset] if self.selection else []
+        cursor, reroll, path = self._before_cursor()
+        branch = Branch(cursor.prompt, cursor.row, Spelling.of((*path, *tokens), reroll.vocabulary))
+        if branch != self.workspace.branch:
+            self.session.change(branches=(*self.workspace.branches, branch))
+            self.hurry()
 
     def on_rival(self, token: int) -> None:
         self._branch((token,))
 
     def on_type_in(self, text: str) -> None:
         if text:
-            place = self.branch_place()
-            before = self.source.vocabulary.decode((*place.context.tokens[-2:], *place.path[-2:]))
+            _, reroll, path = self._before_cursor()
+            before = reroll.vocabulary.decode((*reroll.task.context.tokens[-2:], *path[-2:]))
             needs_space = text[0].isalnum() and before and not before[-1].isspace() and before[-1] not in "\"'(“*"
-            self._branch(self.source.vocabulary.tokenize(f" {text}" if needs_space else text))
+            self._branch(reroll.vocabulary.tokenize(f" {text}" if needs_space else text))
 
     def on_back(self) -> None:
-        self.branches = self.branches[:-1]
+        cursor, branches = self.workspace.cursor, self.workspace.branches[:-1]
+        if cursor and cursor.on_branch:
+            place = branches[-1] if branches else cursor
+            cursor = Cursor(cursor.preset, place.row, cursor.index, place.prompt, on_branch=bool(branches))
+        self.session.change(branches=branches, cursor=cursor)
+        self.hurry()
 
-    def on_pick(self, key: str, index: int) -> None:
-        reroll, preset = self.shown[key]
-        self.selection = Selection(reroll, max(0, min(index, len(reroll.picks) - 1)), preset)
+    def on_pick(self, preset: int, row: int, prompt: int, on_branch: bool, index: Any) -> None:
+        cursor = Cursor(preset, row, 0, prompt, on_branch)
+        if (reroll := self.texts.get(cursor)) and reroll.picks:
+            self.session.adjust(cursor=cursor.at(max(0, min(index, len(reroll.picks) - 1))), fresh=False)
 
     def on_find(self, word: str) -> None:
-        self.word = word[:60]
+        self.session.adjust(word=word[:60])
 
-    def on_follow(self, follows: bool) -> None:
-        self.session.follows = follows
-
-    def on_seed(self, slot: str, text: str | int) -> None:
-        self.session.update(seed=w.to_whole(text, "The seed"))
-        self.session.forget(slot)
-
-    def on_reroll(self, slot: str) -> None:
-        self.on_seed(slot, self.setup.seed + (self.setup.rerolls if slot == "tune" else self.setup.seeds))
+    def on_reroll(self, seed: int) -> None:
+        """The seed is named, so that a second click does not skip a set of texts."""
+        self.session.change(seed=seed, revealed=False)
+        self.hurry()

@@ -3,259 +3,203 @@
 from typing import Any
 
 import htpy as h
-import numpy as np
 from msgspec.structs import replace
 
+from samplers.analysis.search import Goal
+from samplers.analysis.survey import ROW_MEASURES
+from samplers.analysis.variation import slider_range, variable_keys, varied
+from samplers.engines.summary import summary_of
 from samplers.errors import LabError
-from samplers.experiments import tuner
-from samplers.experiments.setup import LETTERS, Axis
-from samplers.experiments.sweep import ROW_MEASURES, Sweep, variable_keys, varied
-from samplers.experiments.track import Track
-from samplers.experiments.tuner import Confirmation, Goal, Search
-from samplers.figures.sweep import sweep_chart
-from samplers.notebook.results import from_sweep
+from samplers.experiments.goal import GoalResult
+from samplers.experiments.spec import LETTERS
+from samplers.experiments.sweep import Axis
 from samplers.parameters import MAIN_KEYS, PARAMETERS
 from samplers.preset import Preset
 from samplers.ui import widgets as w
-from samplers.ui.jobs import Job
 from samplers.ui.panels.controls import ControlsPanel
-from samplers.ui.panels.panel import Keepable
-from samplers.ui.session import Session
+from samplers.ui.session import Notice
+from samplers.views.view import View
 
-AIMS = {
-    "value": "Reach a value",
-    "limit": "Push a measure, under a limit",
-    "like": "Behave like another preset",
-    "carry": "Carry it from another model",
+AIMS = {"goals": "Reach goals", "like": "Behave like another preset", "carry": "Carry it from another model"}
+RELATIONS = {
+    "=": "is",
+    "<": "is under",
+    ">": "is over",
+    "max": "is as high as possible",
+    "min": "is as low as possible",
 }
 LABELS = {name: about.label for name, about in ROW_MEASURES.items()}
-
-
-def _shown(name: str, value: float) -> str:
-    return ROW_MEASURES[name].style.format(value) if name in ROW_MEASURES else f"{value:.2%}"
+USUAL_VALUES = {"tokens_kept": 10, "mass_kept": 0.9, "entropy": 1.5, "unlikely": 0.01, "surprise": 2}
 
 
 class Sweeps(ControlsPanel):
-    views = ("Sweep", "Tune to a goal")
-
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.form = {"aim": "value", "measure": "entropy", "value": "1.5", "direction": "max"}
-        self.form |= {"limited": "unlikely", "limit": "1%", "like": "0", "origin": "story"}
-        self.varied = ["temperature"]
-
-    def keepable(self) -> Keepable:
-        job = self.session.jobs.get("sweep" if self.view == "Sweep" else "search")
-        if not job or not job.result:
-            raise LabError("There is nothing to keep yet. Run a sweep or a search first.")
-        if self.view != "Sweep":
-            return Keepable(
-                "tune", self.setup.but(presets=(job.result.preset, job.result.best()[0].preset.named("Tuned")))
-            )
-        setup = self.setup.but(positions=max(job.result.done, 1))
-        return Keepable("sweep", setup, from_sweep(setup, job.result))
+    page = "sweep"
 
     def body(self) -> h.Node:
-        main = self.result(self.track(), "track", self._sweep if self.view == "Sweep" else self._goal)
-        return h.div(".split")[self.controls(), h.div(".stack.grow")[w.tabs(self.views, self.view, "view"), main]]
+        return self.beside_controls(self._sweep() if self.tab == "Sweep" else self._goal())
 
     def _axis_row(self, index: int) -> h.Node:
-        axes, keys = self.setup.axes, {key: PARAMETERS[key].label for key in variable_keys(self.setup.preset)}
+        axes, keys = self.workspace.axes, {key: PARAMETERS[key].label for key in variable_keys(self.workspace.preset)}
         axis = axes[index] if index < len(axes) else None
         name = ("Across", "Up")[index]
         fields: Any = axis and [
             w.number(label, getattr(axis, field), "axis", index, field)
             for label, field in (("from", "low"), ("to", "high"), ("steps", "steps"))
         ]
-        chooser = w.select(
-            f"Parameter {name.lower()}",
-            ({"": "nothing"} if index else {}) | keys,
-            axis.key if axis else "",
-            "axis_key",
-            index,
-            style="width: 9em",
-        )
+        options, chosen = ({"": "nothing"} if index else {}) | keys, axis.key if axis else ""
+        chooser = w.select(f"Parameter {name.lower()}", options, chosen, "axis_key", index, style="width: 9em")
         return h.div(".row")[h.label[h.b[name], chooser], fields]
 
-    def _sweep(self, track: Track) -> h.Node:
-        setup = self.setup
-
-        def work(job: Job) -> Sweep:
-            job.result = Sweep(track, setup.preset, setup.axes, setup.unlikely, setup.seed)
-            return job.result.complete(job.progress)
-
-        def chart(sweep: Sweep) -> h.Node:
-            grid, about = sweep.grid(setup.measure), ROW_MEASURES[setup.measure]
-            origin = "one reroll of this preset" if self.source.writes else "the recorded text"
-            refused = " Blank cells are settings that the engine refuses." if np.isnan(grid).any() else ""
-            span = f"from {about.style.format(np.nanmin(grid))} to {about.style.format(np.nanmax(grid))}"
-            caption = (
-                f"{about.meaning} It runs {span} here, over {sweep.done} positions of {origin}. "
-                f"Click a cell to load it into Tune.{refused}"
-            )
-            return self.chart(about.label, sweep_chart(sweep, setup.measure, self.colour), caption, "cell")
-
-        job = self.settled_work(
-            "sweep",
-            (track, setup.preset.without(axis.key for axis in setup.axes), setup.axes, setup.unlikely),
-            work,
-            pausable=False,
-        )
+    def _sweep(self) -> h.Node:
+        workspace = self.workspace
+        hint = f"Click a cell to load it into preset {LETTERS[workspace.focus]}."
         return [
             h.div(".row.wrap", style="gap: 6px 24px")[self._axis_row(0), self._axis_row(1)],
             h.div(".row")[
-                h.label[h.b["Measure"], w.select("Measure", LABELS, setup.measure, "measure")],
-                w.number("Positions, at most", setup.positions, "whole", "positions", "The number of positions"),
-                w.progress(job, "sweep"),
+                h.label[h.b["Measure"], w.select("Measure", LABELS, workspace.measure, "set_field", "measure")],
+                w.number("Positions, at most", workspace.positions, "whole", "positions", "The number of positions"),
             ],
-            self.result(job, "sweep", chart),
+            self.outcome(self.experiment("sweep", "settled"), lambda _, view: self.chart(view.charts[0], "cell", hint)),
         ]
 
-    def _goal_fields(self) -> h.Node:
-        form = self.form
+    def _goal_row(self, index: int, goal: Goal) -> h.Node:
+        scale = 100 if goal.is_share else 1
+        value: h.Node = [
+            w.number("", goal.value * scale, "goal", index, "value", aria_label=f"Value {index + 1}"),
+            "%" * goal.is_share,
+        ]
+        return h.div(".row")[
+            "and" if index else "until",
+            w.select(f"Measure {index + 1}", LABELS, goal.measure, "goal", index, "measure"),
+            w.select(f"Relation {index + 1}", RELATIONS, goal.relation, "goal", index, "relation"),
+            None if goal.relation in ("max", "min") else value,
+            w.button("Remove", "drop_goal", index, class_="link")
+            if index
+            else w.button("Add a goal", "add_goal", class_="link"),
+        ]
 
-        def choice(label: str, field: str, options: dict[Any, str]) -> h.Node:
-            return w.select(label, options, form[field], "form", field)
-
-        def box(label: str, field: str, width: int = 5) -> h.Node:
-            return w.text_box(label, form[field], "form", field, style=f"width: {width}em")
-
-        if form["aim"] == "value":
-            return ["until", choice("Measure to reach", "measure", LABELS), "is", box("Value", "value")]
-        if form["aim"] == "limit":
-            direction = choice("Direction", "direction", {"max": "as high as possible", "min": "as low as possible"})
-            return [
-                "to make",
-                choice("Measure to push", "measure", LABELS),
-                direction,
-                "while",
-                choice("Measure to limit", "limited", LABELS),
-                "is under",
-                box("Limit", "limit"),
-            ]
-        if form["aim"] == "like":
-            others = {
-                str(index): f"{self.setup.label(index)} ({preset.engine})"
-                for index, preset in enumerate(self.setup.presets)
+    def _aim_fields(self) -> tuple[str, h.Node]:
+        workspace = self.workspace
+        if workspace.like:
+            options = {
+                "": f"{workspace.like.name or 'Unnamed'}: {summary_of(workspace.like)} ({workspace.like.engine})"
             }
-            return ["until it draws like", choice("Preset to match", "like", others)]
-        return ["until it behaves here as it does on", box("A GGUF, a dump or a sample", "origin", 24)]
+            options |= {
+                str(i): f"{workspace.label(i)} ({p.engine})"
+                for i, p in enumerate(workspace.presets)
+                if p != workspace.like
+            }
+            return "like", h.div(".row")["until it draws like", w.select("Preset to match", options, "", "like")]
+        if workspace.carry_from is not None:
+            box = w.text_box(
+                "A GGUF, a dump or a sample", workspace.carry_from, "set_field", "carry_from", style="width: 24em"
+            )
+            return "carry", h.div(".row")["until it behaves here as it does on", box]
+        return "goals", [self._goal_row(index, goal) for index, goal in enumerate(workspace.goals)]
 
-    def _goal(self, _track: Track) -> h.Node:
-        job, confirming = self.job("search"), self.job("confirm")
-        keys = [
-            key for key in variable_keys(self.setup.preset) if key in (*MAIN_KEYS, *self.shown_keys([self.setup.focus]))
-        ]
-        search: Search | None = job.result if job else None
-        results: h.Node = h.p(".muted")[
-            "The search runs on recorded logits, without the model. Choose a goal, and press Find."
-        ]
-        if job and job.error:
-            results = w.problem(job.error)
-        elif job and search and search.trials:
-            results = [
-                h.p(".card.verdict", role="status")[
-                    h.b["Best so far. " if job.running or job.stopped else "", search.outcome()]
-                ],
-                self._trials(search, confirming),
-            ]
+    def _goal(self) -> h.Node:
+        workspace, (aim, fields) = self.workspace, self._aim_fields()
+        possible = variable_keys(workspace.preset)
+        offered = [key for key in possible if key in (*self.shown_keys([workspace.focus]), *MAIN_KEYS, *workspace.keys)]
+        shown = self.experiment("goal", "asked", keys=tuple(key for key in workspace.keys if key in possible))
+
+        def found(result: GoalResult, view: View) -> h.Node:
+            is_usable = result.preset and not shown.is_stale and not shown.running
+            use = (
+                w.button("Use on Tune" if workspace.focus < 2 else f"Use in {LETTERS[workspace.focus]}", "use")
+                if is_usable
+                else None
+            )
+            tables = [w.view_table(table) for table in view.tables if table.audience == "all"]
+            return [w.verdict(view.verdict, use), [h.p[sentence] for sentence in view.sentences], tables]
+
+        method = (
+            "It searches on the rows of a few replies, and then checks the result on new ones."
+            if self.can_write
+            else "It searches on the recorded rows. Load a model to have the result checked on real replies."
+        )
         return w.scrolling(
             "Tune to a goal",
-            w.tabs(AIMS, self.form["aim"], "form", "aim"),
+            w.tabs(AIMS, aim, "aim"),
             h.div(".row.wrap", style="gap: 4px 12px")[
-                h.b[f"In preset {LETTERS[self.setup.focus]}, vary"],
-                [w.checkbox(PARAMETERS[key].label, key in self.varied, "vary", key) for key in keys],
+                h.b[f"In preset {LETTERS[workspace.focus]}, vary"],
+                [w.checkbox(PARAMETERS[key].label, key in workspace.keys, "vary", key) for key in offered],
             ],
-            h.div(".row.wrap")[self._goal_fields()],
+            fields,
             h.div(".row")[
-                w.button("Find", "find", class_="primary"), w.progress(job, "search") if job and job.running else None
+                w.button("Find", "find", class_="primary"),
+                h.b["Out of date: the preset, prompt or goal has changed."]
+                if shown.is_stale and shown.is_behind
+                else h.span(".muted")[method],
             ],
-            results,
+            self.outcome(shown, found) if shown.job else None,
         )
 
-    def _trials(self, search: Search, confirming: Job | None) -> h.Node:
-        trials = search.best(tuner.CONFIRMED)
-        observed: dict[Preset, Confirmation] = {
-            one.preset: one for one in (confirming.result if confirming else None) or ()
-        }
-        names = list(ROW_MEASURES) if observed else list(trials[0].values)
-        rows: list[list[h.Node]] = []
-        for index, trial in enumerate(trials):
-            seen = observed.get(trial.preset)
-            values = seen.predicted if seen else trial.values
-            rows.append(
-                [
-                    search.settings(trial.preset),
-                    *(_shown(name, values[name]) if name in values else "" for name in names),
-                    w.button("Use on Tune", "use", index),
-                ]
-            )
-            rows += (
-                [[h.i["observed in real rerolls"], *(h.i[_shown(name, seen.observed[name])] for name in names), ""]]
-                if seen
-                else []
-            )
-        note = "Recorded logits do not show where a preset's own text would wander."
-        confirm = w.button("Confirm with real rerolls", "confirm") if self.source.writes else self.starter_button()
-        return [
-            w.table(["Predicted for", *(LABELS.get(name, "Draws that differ") for name in names), ""], rows),
-            h.div(".row")[
-                h.span(".muted")[note],
-                w.progress(confirming, "confirm") if confirming and confirming.running else confirm,
-            ],
-            w.problem(confirming.error) if confirming and confirming.error else None,
-        ]
-
-    def on_measure(self, name: str) -> None:
-        self.session.update(measure=name)
-
     def on_axis_key(self, index: int, key: str) -> None:
-        axes = list(self.setup.axes)
-        axes[index : index + 1] = [Axis(key, *(PARAMETERS[key].slider or (0, 1))[:2])] if key else []
-        self.session.update(axes=tuple(axes))
+        axes = list(self.workspace.axes)
+        axes[index : index + 1] = [Axis(key, *slider_range(key))] if key else []
+        self.on_set_field("axes", tuple(axes))
 
     def on_axis(self, index: int, field: str, text: str) -> None:
-        axes = list(self.setup.axes)
+        axes = list(self.workspace.axes)
         value = w.to_whole(text, "The number of steps") if field == "steps" else w.to_number(text, "The range")
         axes[index] = replace(axes[index], **{field: value})
-        self.session.update(axes=tuple(axes))
+        self.on_set_field("axes", tuple(axes))
 
     def on_cell(self, x: float, y: float) -> None:
-        keys = [axis.key for axis in self.setup.axes]
-        self._into_tune(varied(self.setup.preset, keys, (x, y)[: len(keys)]))
+        shown = self.on_screen[0]
+        if shown.is_stale:
+            raise LabError("This sweep is out of date. Wait for the new one, or press Update.")
+        keys = shown.result.spec.keys
+        self._take(varied(self.workspace.preset, keys, (x, y)[: len(keys)]))
 
-    def _into_tune(self, preset: Preset) -> None:
-        self._edit(min(self.setup.focus, 1), preset)
-        self.request = "tune"
+    def _take(self, preset: Preset) -> None:
+        focus = self.workspace.focus
+        self.edit(focus, preset)
+        if focus < 2:
+            self.request = "tune"
+        else:
+            self.session.notice = Notice(f"Preset {LETTERS[focus]} now has those settings.")
 
-    def on_form(self, field: str, value: str) -> None:
-        self.form[field] = value
+    def on_aim(self, aim: str) -> None:
+        other = self.workspace.presets[self.workspace.focus == 0]
+        self.session.adjust(
+            like=other if aim == "like" else None,
+            carry_from="story" if aim == "carry" else None,
+            goals=self.workspace.goals or (Goal("entropy", "=", 1.5),),
+        )
+
+    def on_like(self, index: str) -> None:
+        if index:
+            self.session.adjust(like=self.workspace.presets[int(index)])
+
+    def on_goal(self, index: int, field: str, text: str) -> None:
+        goals = list(self.workspace.goals)
+        if field == "value":
+            value = w.to_number(text, "The value")
+            if goals[index].is_share and not 0 <= value <= 100:
+                raise LabError(f"The value must be between 0% and 100%, not {value:g}%.")
+            goals[index] = replace(goals[index], value=value / (100 if goals[index].is_share else 1))
+        elif field == "measure":
+            goals[index] = replace(goals[index], measure=text, value=USUAL_VALUES.get(text, 0.5))
+        else:
+            goals[index] = replace(goals[index], relation=text)
+        self.session.adjust(goals=tuple(goals))
+
+    def on_add_goal(self) -> None:
+        self.session.adjust(goals=(*self.workspace.goals, Goal("unlikely", "<", USUAL_VALUES["unlikely"])))
+
+    def on_drop_goal(self, index: int) -> None:
+        self.session.adjust(goals=self.workspace.goals[:index] + self.workspace.goals[index + 1 :])
 
     def on_vary(self, key: str, wanted: bool) -> None:
-        self.varied = [other for other in self.varied if other != key] + [key] * wanted
+        self.session.adjust(keys=(*(other for other in self.workspace.keys if other != key), *[key] * wanted))
 
     def on_find(self) -> None:
-        form, setup, track = dict(self.form), self.setup, self.track().latest
-        texts = {
-            "value": [f"{form['measure']}={form['value']}"],
-            "limit": [f"{form['measure']}={form['direction']}", f"{form['limited']}<{form['limit']}"],
-        }
-        goals = [Goal.parse(text) for text in texts.get(form["aim"], ())]
-        like = setup.presets[min(int(form["like"]), len(setup.presets) - 1)] if form["aim"] == "like" else None
-        keys = [key for key in self.varied if key in variable_keys(setup.preset)]
+        self.session.adjust(confirm=True)
+        self.on_ask("goal")
 
-        def work(job: Job) -> Search:
-            wanted = tuner.character_on(form["origin"], setup, job.progress) if form["aim"] == "carry" else goals
-            job.result = Search(track, setup.preset, keys, wanted, like, setup.unlikely)
-            return job.result.run(job.progress)
-
-        self.on_stop("confirm")
-        self.session.jobs.pop("confirm", None)
-        self.work("search", object(), work, 0)
-
-    def on_confirm(self) -> None:
-        search, source, setup = self.session.jobs["search"].result, self.source, self.setup
-        self.work("confirm", object(), lambda job: tuner.confirm(search, source, setup, job.progress), 0)
-
-    def on_use(self, index: int) -> None:
-        self._into_tune(self.session.jobs["search"].result.best(tuner.CONFIRMED)[index].preset)
+    def on_use(self) -> None:
+        shown = self.on_screen[0]
+        if not shown.is_stale and shown.result.preset:
+            self._take(self.workspace.preset.updated(**shown.result.preset.values))

@@ -49,7 +49,7 @@ class Live {
     root.addEventListener("change", ({ target }) => {
       if (!target.matches("[type=range], [data-live]")) this.actOn(target, target.type === "checkbox" ? target.checked : target.value);
     });
-    root.addEventListener("click", ({ target }) => this.clicked(target));
+    root.addEventListener("click", (event) => this.clicked(event));
     root.addEventListener("keydown", (event) => this.pressed(event));
     root.addEventListener("pointerdown", ({ target }) => (this.held = target));
     root.addEventListener("pointerup", () => (this.held = null));
@@ -57,8 +57,10 @@ class Live {
     root.addEventListener("pointerleave", () => this.hovered(root));
   }
 
-  clicked(target) {
+  clicked({ target, detail: clicks }) {
     const button = target.closest("button[data-action]");
+    // The second click of a double click would act on whatever the first one brought up. Only steppers repeat.
+    if (clicks > 1 && !button?.dataset.repeats) return;
     if (button) this.actOn(button);
     else if (target.dataset.i && !String(getSelection())) this.actOn(target.closest("[data-action]"), Number(target.dataset.i));
   }

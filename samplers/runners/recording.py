@@ -1,17 +1,15 @@
-"""Records the rows along a reply, or along any text, as a dump."""
+"""Records the rows along a text as a dump."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from samplers.data import Row, Tokens
 from samplers.errors import LabError
-from samplers.sources.base import Context, Progress, Source, no_progress
+from samplers.sources.base import Context, LiveSource, Progress, no_progress
 from samplers.sources.dumps.arrays import write_dump
 
 
-def record(source: Source, context: Context, tokens: Tokens, path: Path, progress: Progress = no_progress) -> None:
-    if not source.writes:
-        raise LabError("This source is a recording already. Record from a model or a server.")
+def record(source: LiveSource, context: Context, tokens: Tokens, path: Path, progress: Progress = no_progress) -> None:
     if not tokens:
         raise LabError("There is no text to record.")
     if len(tokens) > source.room(context):

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samplers.experiments.inspection import SAME
-from samplers.experiments.place import Place
+from samplers.analysis.reply_position import ReplyPosition
+from samplers.engines.trace import SAME
 from samplers.parameters import STAGES
 from samplers.runners.reroll import Reroll
 from samplers.sources.base import Source
 from samplers.stages import kernels
+from samplers.words import percent
 
 
 class Divergence(NamedTuple):
@@ -18,15 +19,21 @@ class Divergence(NamedTuple):
     reason: str
 
 
+def _shift(old: float, new: float) -> str:
+    return f"stays near {percent(old)}" if percent(old) == percent(new) else f"from {percent(old)} to {percent(new)}"
+
+
 def divergence(source: Source, first: Reroll, other: Reroll) -> Divergence | None:
     pairs = enumerate(zip(first.tokens, other.tokens, strict=False))
     index = next((index for index, (ours, theirs) in pairs if ours != theirs), None)
     if index is None:
         return None
-    place = Place.at(source, first.task.context, first.tokens[:index], first.task.seed)
-    samplers = [place.sampler(reroll.task.preset) for reroll in (first, other)]
-    traces = [sampler.trace(place.row) for sampler in samplers]
-    draws = [sampler.draw(place.row) for sampler in samplers]
+    at = ReplyPosition.at(source, first.task.context, first.tokens[:index], first.task.seed)
+    standings = [at.standing(reroll.task.preset) for reroll in (first, other)]
+    if doubt := standings[0].doubt or standings[1].doubt:
+        return Divergence(index, False, f"Why they part is unknown: {doubt.reason}.")
+    traces = [sampler.trace(row) for sampler, row, _ in standings]
+    draws = [sampler.draw(row) for sampler, row, _ in standings]
     ours, theirs = first.tokens[index], other.tokens[index]
     names = [repr(source.vocabulary.text(token)) for token in (ours, theirs)]
     moved = traces[0].distribution.distance(traces[1].distribution)
@@ -34,13 +41,14 @@ def divergence(source: Source, first: Reroll, other: Reroll) -> Divergence | Non
         return Divergence(
             index,
             False,
-            f"The server's draw cannot be repeated here. The settings move {moved:.0%} of draws at this token.",
+            "The server's draw cannot be repeated here. "
+            f"The settings move {percent(moved if moved > SAME else 0)} of draws at this token.",
         )
 
     # Forced tokens use up no random number under adaptive-p and mirostat, which puts two presets out of step.
     out_of_step = None not in (draws[0].u, draws[1].u) and draws[0].u != draws[1].u
     step_reason = "Chance, not the settings: a forced token earlier left the two on different random numbers"
-    if moved < SAME * 10:
+    if moved < SAME:
         if out_of_step:
             return Divergence(index, False, f"{step_reason}, and the odds here are identical.")
         return Divergence(
@@ -53,8 +61,6 @@ def divergence(source: Source, first: Reroll, other: Reroll) -> Divergence | Non
     if out_of_step and kernels.pick(final.ids, final.logits, draws[0].u) == ours:
         return Divergence(index, False, f"{step_reason}. With A's number, this preset picks {names[0]} too.")
     before, after = (trace.distribution.of(np.array([ours, theirs])) for trace in traces)
-    shifts = ", and ".join(
-        f"{name} from {old:.0%} to {new:.0%}" for name, old, new in zip(names, before, after, strict=True)
-    )
+    shifts = ", and ".join(f"{name} {_shift(old, new)}" for name, old, new in zip(names, before, after, strict=True))
     also = " They are on different random numbers as well, so chance has a part." if out_of_step else ""
     return Divergence(index, True, f"The settings move the odds: {shifts}.{also}")

@@ -3,30 +3,33 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from samplers.data import Floats, Tokens
+from samplers.analysis.occupancy import LLAMA_CPP, bucket_of, buckets_holding
+from samplers.analysis.row_sequence import RowSequence, spread
+from samplers.analysis.walk import distances
+from samplers.data import Floats, Row, Tokens
 from samplers.engines import ENGINES, engine_of
 from samplers.engines.editing import set_value
 from samplers.engines.sampler import Sampler, candidates_of
+from samplers.engines.trace import SAME
 from samplers.engines.translation import active_stages, translate
 from samplers.errors import LabError
-from samplers.experiments.across_engines import distances
-from samplers.experiments.buckets import LLAMA_CPP, bucket_of, buckets_holding
-from samplers.experiments.inspection import SAME
-from samplers.experiments.track import Track
+from samplers.experiments.spec import AlongRows, Monitor, Result, Status
 from samplers.preset import Preset
-from samplers.sources.base import Progress, no_progress
+from samplers.sources.base import LiveSource, Source
 from samplers.stages.candidates import Candidates
 from samplers.stages.kernels import heap_top
+from samplers.words import counted
 
 KS = (10, 40, 128, 129, 200, 500, 1000, 2000, 5000, 10_000, 20_000)
 SIZES = (32_000, 65_536, 128_256, 151_936, 262_144)
 CAPS = (20, 40, 64, 128, 200, 500, 1000)
 TIMED_ROWS = 24
+WHOLE_ROWS = "Timing needs whole rows, and this source lists only its top tokens. Use a GGUF or a full dump."
 HARMLESS = 0.99  # The share of positions at which a cheaper preset must be identical.
 
 
@@ -43,7 +46,7 @@ def seconds_each(work: Callable[[Any], Any], items: Sequence[Any], budget: float
 
 
 def native_sampler(preset: Preset, size: int, history: Tokens = ()) -> Any:
-    from samplers.experiments.native import NativeSampler
+    from samplers.analysis.native import NativeSampler
 
     settings = ENGINES["llama.cpp"].settings(translate(preset, "llama.cpp").preset)
     known = [name for name in settings["samplers"] if name in ENGINES["llama.cpp"].stages]
@@ -57,39 +60,47 @@ class Advice(NamedTuple):
     saved: float  # Seconds a token, in llama.cpp.
 
 
-@dataclass
-class Cost:
-    """`measure` fills the fields one by one, so a stopped run keeps what it has. Times are seconds a token."""
+class TimingsSpec(AlongRows, frozen=True, kw_only=True):
+    tokens_per_second: float = 30.0
 
-    track: Track
-    preset: Preset
-    size: int = 0
-    stages: dict[str, tuple[float, float]] = field(default_factory=dict)  # llama.cpp's time, then ours.
+
+@dataclass(frozen=True, kw_only=True)
+class TimingsResult(Result[TimingsSpec]):
+    """Times are seconds a token: llama.cpp's, then ours. A stopped run has the earlier fields."""
+
+    size: int
     total: tuple[float, float] = (0.0, 0.0)
+    stages: dict[str, tuple[float, float]] = field(default_factory=dict)
     advice: Advice | None = None
+    cheaper_tried: bool = False  # Whether the rows showed what each smaller top-k would change.
     ik_pass: dict[str, float] = field(default_factory=dict)
-    selection: dict[str, list[float]] = field(default_factory=dict)
     ks: list[int] = field(default_factory=list)
+    selection: dict[str, list[float]] = field(default_factory=dict)
     growth: dict[int, tuple[float, float]] = field(default_factory=dict)
 
-    def measure(self, progress: Progress = no_progress) -> "Cost":
-        chosen = np.unique(np.linspace(0, self.track.length - 1, TIMED_ROWS).astype(int))
-        positions = [self.track.at(index) for index in chosen.tolist()]
-        if any(position.row.partial and not position.row.floored for position in positions):
-            raise LabError(
-                "Timing needs whole rows, and this source lists only its top tokens. Use a model or a full dump."
-            )
-        self._rows = [_filled(position.row) for position in positions]
-        self._history, self.size = self.track.at(0).history or (), len(self._rows[0])
-        steps = (self._time_stages, self._advise, self._time_ik_pass, self._time_selection, self._time_growth)
-        labels = ("each stage", "cheaper presets", "ik_llama.cpp's pass", "ways to sort", "larger vocabularies")
-        for done, (step, label) in enumerate(zip(steps, labels, strict=True)):
-            progress(done / len(steps), f"Timing {label}")
-            step()
-        return self
+    @property
+    def crossover(self) -> int | None:
+        """The first k at which bucket sort beats partial selection."""
+        pairs = zip(self.ks, self.selection["Bucket sort"], self.selection["Partial selection"], strict=True)
+        return next((k for k, buckets, partial in pairs if buckets < partial), None)
+
+
+class _Timer:
+    def __init__(self, rows: RowSequence, spec: TimingsSpec) -> None:
+        self.sequence, self.preset = rows, spec.preset
+        chosen = [rows.row(number) for number in spread(len(rows), TIMED_ROWS)]
+        self._rows, self._history = list(map(_filled, chosen)), rows.places[0][0].context.tokens
+        self.size = len(self._rows[0])
+        caveats = ["Tokens that the file clamps are timed at its floor."] if any(row.floored for row in chosen) else []
+        self.found = TimingsResult(
+            spec=spec, size=self.size, basis=f"{counted(len(chosen), 'row')} from {rows.basis}", caveats=caveats
+        )
+
+    def note(self, **fields: Any) -> None:
+        self.found = replace(self.found, **fields)
 
     def _ours(self) -> Sampler:
-        return Sampler(self.preset, 1, vocabulary=self.track.vocabulary, history=self._history)
+        return Sampler(self.preset, 1, vocabulary=self.sequence.source.vocabulary, history=self._history)
 
     def _both(self, rows: Sequence[Floats]) -> tuple[float, float]:
         return seconds_each(native_sampler(self.preset, len(rows[0]), self._history).sample, rows), seconds_each(
@@ -97,7 +108,7 @@ class Cost:
         )
 
     def _time_stages(self) -> None:
-        self.total = self._both(self._rows)
+        total, stages = self._both(self._rows), {}
         native, ours, clock = native_sampler(self.preset, self.size, self._history), self._ours(), time.perf_counter
         times: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
 
@@ -120,40 +131,40 @@ class Cost:
                 np.reshape(times[name, side], (3, -1)).min(axis=0).sum() / len(self._rows) if times[name, side] else 0.0
                 for side in (0, 1)
             ]
-            self.stages[name] = (float(best[0]), float(best[1]))
+            stages[name] = (float(best[0]), float(best[1]))
+        self.note(total=total, stages=stages)
 
     def _advise(self) -> None:
         if "top_k" not in engine_of(self.preset).keys:
             return
         current = engine_of(self.preset).settings(self.preset)["top_k"]
         options = {cap: set_value(self.preset, "top_k", cap) for cap in CAPS if current <= 0 or cap < current}
-        shares = (distances(self.track, self.preset, options.values()) < SAME).mean(axis=1) if options else ()
-        found = [
-            Advice(
-                preset,
-                f"top-k {cap}",
-                float(share),
-                self.total[0] - seconds_each(native_sampler(preset, self.size, self._history).sample, self._rows),
-            )
-            for (cap, preset), share in zip(options.items(), shares, strict=True)
-            if share >= HARMLESS
-        ]
-        worthwhile = [advice for advice in found if advice.saved > 0.2 * self.total[0]]
-        self.advice = max(worthwhile, key=lambda advice: advice.saved * advice.unchanged**20, default=None)
+        moved, doubt = (
+            distances(self.sequence, self.preset, list(options.values())) if options else (np.empty((0, 1)), None)
+        )
+        spent, found = self.found.total[0], []
+        for (cap, preset), share in zip(options.items(), (moved < SAME / 10).mean(axis=1).tolist(), strict=True):
+            if share >= HARMLESS:
+                seconds = seconds_each(native_sampler(preset, self.size, self._history).sample, self._rows)
+                found.append(Advice(preset, f"top-k {cap}", share, spent - seconds))
+        worthwhile = [advice for advice in found if advice.saved > 0.2 * spent]
+        advice = max(worthwhile, key=lambda advice: advice.saved * advice.unchanged**20, default=None)
+        self.note(advice=advice, cheaper_tried=doubt is None)
 
     def _time_ik_pass(self) -> None:
         threshold = engine_of(self.preset).settings(self.preset)["adaptive_tail"]
         rows = [candidates_of(logits) for logits in self._rows]
-        self.ik_pass = {
+        ik_pass = {
             "threshold": threshold,
             "tokens": float(np.mean([len(row.at_least(row.best_logit - threshold)) for row in rows])),
             "without_sort": seconds_each(lambda row: row.exp_sum(row.best_logit, threshold), rows),
             "with_sort": seconds_each(lambda row: row.sorted().exp_sum(row.best_logit, threshold), rows[:8]),
         }
+        self.note(ik_pass=ik_pass)
 
     def _time_selection(self) -> None:
         """llama.cpp switches method at k = 128 by itself, so each method is timed in our own code as well."""
-        self.ks, rows = [k for k in KS if k < self.size], self._rows[:: max(len(self._rows) // 4, 1)]
+        ks, rows = [k for k in KS if k < self.size], self._rows[:: max(len(self._rows) // 4, 1)]
         candidates = [candidates_of(logits) for logits in rows]
         plain = Preset(values={"samplers": ["top_k"]})
         methods: dict[str, Callable[[int], float]] = {
@@ -166,42 +177,37 @@ class Cost:
             ),
             "Bucket sort": lambda k: seconds_each(lambda row: _bucket_top(row, k), candidates, 0.005),
         }
-        self.selection = {name: [timer(k) for k in self.ks] for name, timer in methods.items()}
-
-    @property
-    def crossover(self) -> int | None:
-        """The first k at which bucket sort beats partial selection."""
-        pairs = zip(self.ks, self.selection["Bucket sort"], self.selection["Partial selection"], strict=True)
-        return next((k for k, buckets, partial in pairs if buckets < partial), None)
+        self.note(ks=ks, selection={name: [timer(k) for k in ks] for name, timer in methods.items()})
 
     def _time_growth(self) -> None:
-        for size in sorted({self.size, *SIZES}):
-            self.growth[size] = self._both([stretched(logits, size) for logits in self._rows[::4]])
+        sizes, rows = sorted({self.size, *SIZES}), self._rows[::4]
+        self.note(growth={size: self._both([stretched(logits, size) for logits in rows]) for size in sizes})
 
-    def summary(self, tokens_per_second: float) -> str:
-        step, spent = 1 / tokens_per_second, self.total[0]
-        sentence = (
-            f"In llama.cpp this preset takes {duration(spent)} a token: "
-            f"{min(spent / step, 1):.2%} of your time at {tokens_per_second:g} tokens/s."
-        )
-        if not self.advice:
-            return f"{sentence} No top-k makes it much cheaper without changing what it does."
-        advice = self.advice
-        faster = f", for {1 / (step - advice.saved):.1f} tokens/s" if advice.saved < step else ""
-        return (
-            f"{sentence} Setting {advice.change} changes nothing on {advice.unchanged:.1%} of these positions, "
-            f"and saves {duration(advice.saved)} a token{faster}."
-        )
+    def measure(self, progress: Monitor) -> TimingsResult:
+        def so_far(status: Status) -> TimingsResult:
+            return replace(self.found, status=status)
+
+        progress.so_far = so_far
+        steps = (self._time_stages, self._advise, self._time_ik_pass, self._time_selection, self._time_growth)
+        labels = ("each stage", "cheaper presets", "ik_llama.cpp's pass", "ways to sort", "larger vocabularies")
+        for done, (step, label) in enumerate(zip(steps, labels, strict=True)):
+            progress(done / len(steps), f"Timing {label}")
+            step()
+        return self.found
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.2g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
+def run(source: Source, spec: TimingsSpec, progress: Monitor) -> TimingsResult:
+    if isinstance(source, LiveSource) and source.engine:
+        raise LabError(WHOLE_ROWS)
+    return _Timer(spec.rows(source, progress), spec).measure(progress)
 
 
-def _filled(row: Any) -> Floats:
+def _filled(row: Row) -> Floats:
     """A perplexity file's row, with its floored tokens put back at the floor."""
     if not row.partial:
         return row.logits
+    if not row.floored:
+        raise LabError(WHOLE_ROWS)
     logits = np.full(len(row.logits) + row.floored, row.logits.min(), np.float32)
     logits[row.ids] = row.logits
     return logits

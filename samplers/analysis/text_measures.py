@@ -27,36 +27,36 @@ class Measure(NamedTuple):
 MEASURES = {
     "variety": Measure(
         "Variety",
-        "{:.0%}",
+        ".0%",
         "varies more",
         "varies less",
         "The share of word pairs that two rerolls do not have in common.",
     ),
     "repetition": Measure(
         "Repetition",
-        "{:.1%}",
+        ".1%",
         "repeats itself more",
         "repeats itself less",
         "The share of tokens that end a run of four seen earlier in the same reply.",
     ),
     "recurring": Measure(
         "Recurring phrases",
-        "{:.1%}",
+        ".1%",
         "reuses more phrases",
         "reuses fewer phrases",
         "The share of a reply's four-word phrases that another reroll or an earlier turn also has.",
     ),
-    "length": Measure("Length", "{:.0f}", "writes longer replies", "writes shorter replies", "Tokens in a reply."),
+    "length": Measure("Length", ".0f", "writes longer replies", "writes shorter replies", "Tokens in a reply."),
     "surprise": Measure(
         "Surprise",
-        "{:.2f}",
+        ".2f",
         "picks more surprising tokens",
         "picks less surprising tokens",
         "The model's own surprise at the text: the mean of −log₂ of each token's raw probability, in bits.",
     ),
     "unlikely": Measure(
         "Very unlikely picks",
-        "{:.1%}",
+        ".1%",
         "makes more very unlikely picks",
         "makes fewer very unlikely picks",
         "The share of tokens with under 1% (by default) of the top token's raw probability.",
@@ -83,19 +83,31 @@ def unlikely_picks(reroll: Reroll, share: float) -> list[int]:
     return [index for index, pick in enumerate(reroll.picks) if pick.p_original < share * pick.p_best]
 
 
+def _mean(values: Floats) -> float:
+    return float(values.mean()) if len(values) else np.nan
+
+
+def _unlikely_share(reroll: Reroll, share: float) -> float:
+    ratios = np.array([pick.p_original / pick.p_best for pick in reroll.picks])
+    return _mean(np.where(np.isnan(ratios), np.nan, ratios < share))
+
+
 def _variety(first: Phrases, second: Phrases) -> float:
     return 1 - len(first & second) / len(first | second) if first or second else 0.0
 
 
 def pair_values(rerolls: Sequence[Reroll], earlier_turns: str, unlikely: float) -> dict[str, Floats]:
-    """Each measure for each pair of rerolls. For a measure of one reply, the mean of the two."""
+    """Each measure for each pair of rerolls. For a measure of one reply, the mean of the two.
+
+    A measure is NaN where a reply is empty, or the source gave no probability for one of its tokens.
+    """
     texts, earlier = [reroll.text for reroll in rerolls], phrases(earlier_turns, PHRASE_WORDS)
     pairs = [phrases(text, 2) or {(text,)} for text in texts]
     long = [phrases(text, PHRASE_WORDS) for text in texts]
     new = [own - earlier for own in long]
     values = {
         "variety": np.array([[_variety(first, second) for second in pairs] for first in pairs]),
-        "repetition": np.array([[repeats(reroll).mean()] for reroll in rerolls]),
+        "repetition": np.array([[_mean(repeats(reroll))] for reroll in rerolls]),
         "recurring": np.array(
             [
                 [1 - len(fresh - other) / len(own) if own else 0.0 for other in long]
@@ -103,8 +115,8 @@ def pair_values(rerolls: Sequence[Reroll], earlier_turns: str, unlikely: float) 
             ]
         ),
         "length": np.array([[float(len(reroll.picks))] for reroll in rerolls]),
-        "surprise": np.array([[surprises(reroll).mean()] for reroll in rerolls]),
-        "unlikely": np.array([[len(unlikely_picks(reroll, unlikely)) / len(reroll.picks)] for reroll in rerolls]),
+        "surprise": np.array([[_mean(surprises(reroll))] for reroll in rerolls]),
+        "unlikely": np.array([[_unlikely_share(reroll, unlikely)] for reroll in rerolls]),
     }
     return {name: (matrix + matrix.T) / 2 for name, matrix in values.items()}
 

@@ -1,0 +1,1 @@
+"""The calculations that experiments share."""

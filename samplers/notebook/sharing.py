@@ -1,0 +1,47 @@
+"""An entry without what is private to this machine: folders, addresses, and the files that presets came from."""
+
+from pathlib import PureWindowsPath
+from typing import Any
+
+from msgspec.structs import replace
+
+from samplers.notebook.entry import Entry
+from samplers.paths import without_folders
+from samplers.sources.base import SourceSpec
+
+
+def _place(location: str) -> str:
+    return "a server" if SourceSpec(location).is_server else PureWindowsPath(location).name
+
+
+_SHORTENED = {
+    "location": _place,
+    "vocabulary": _place,
+    "carry_from": _place,
+    "model": without_folders,
+}
+
+
+def public_form(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {
+            key: _SHORTENED[key](value) if key in _SHORTENED and isinstance(value, str) else public_form(value)
+            for key, value in data.items()
+            if key != "origin"
+        }
+    return [public_form(item) for item in data] if isinstance(data, list | tuple) else data
+
+
+def for_sharing(entry: Entry) -> Entry:
+    model = str(entry.source.get("name", ""))
+    source = entry.source | {"name": without_folders(model)}
+    workspace = entry.workspace and public_form(entry.workspace)
+    if workspace and not entry.parts[0].spec_data.get("prompt"):  # A dump did not use them.
+        workspace = {key: value for key, value in workspace.items() if key not in ("prompt", "more_prompts")}
+    return replace(
+        entry,
+        name=entry.name.replace(model, source["name"]),  # The name that is offered holds the model's.
+        source=source,
+        parts=[replace(part, spec_data=public_form(part.spec_data)) for part in entry.parts],
+        workspace=workspace,
+    )
