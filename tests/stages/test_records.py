@@ -30,20 +30,25 @@ ROWS = [np.sort(np.random.default_rng(seed).normal(0, 2.5, 4000).astype(np.float
 HISTORY = [7, 8, 0, 7, 8]  # Token 0, the likeliest, would extend a repeat.
 
 
-def through(names, logits, history=HISTORY):
+def flow_through(names, logits, history=HISTORY):
     flow = [candidates_of(logits)]
     for name in names:
         settings = ALL_ON | ({"dynatemp_range": 0.5} if name == "dynatemp" else {})
         link = bind(name, STAGES[name].implementation, stage_inputs(ENGINE, settings, name, Vocabulary(), len(logits)))
         flow.append(link.apply(flow[-1], State(1, history, True)))
-    return mixture([Outcome(1.0, flow)])
+    return flow
+
+
+def through(*arguments, **options):
+    return mixture([Outcome(1.0, flow_through(*arguments, **options))])
 
 
 @pytest.mark.parametrize("name", STAGES)
 def test_traits_are_true(name):
     kind, finals = STAGES[name], [through([name], logits) for logits in ROWS]
     assert kind.reorders == any(final.likeliest(1).ids[0] != 0 for final in finals)
-    assert kind.cuts == all(len(final.ids) < 3500 for final in finals)
+    # Counted by logit: a chance that only rounds to zero was not cut.
+    assert kind.cuts == all(np.isfinite(flow_through([name], logits)[-1].logits).sum() < 3500 for logits in ROWS)
     assert kind.reads_history == (through([name], ROWS[0], history=[]).distance(finals[0]) > 1e-6)
 
 
