@@ -219,6 +219,10 @@ def test_import_fix_convert_and_link(browser, tab):
         "Make A the vllm preset"
     )
     assert tab.field("Engine of A").input_value() == "vllm"
+    dialog = tab.dialog("Import")
+    dialog.get_by_role("textbox").fill(link)
+    dialog.get_by_role("textbox").blur()
+    assert tab.confirm("Use this preset").field("Engine of A").input_value() == "llama.cpp"
     assert Tab(browser, link).field("Repetition penalty A, exact value").input_value() == "1.1"
 
 

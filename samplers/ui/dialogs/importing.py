@@ -1,8 +1,12 @@
 """Bringing in a preset of any format, or another person's report."""
 
+import json
+import re
+
 import streamlit as st
 
 from samplers.formats import Imported, import_file, name_of_file, read_preset
+from samplers.formats.link import preset_from_link
 from samplers.notebook.report import import_report
 from samplers.parameters import ENGINE_NAMES
 from samplers.ui.dialogs.common import choose_preset, errors_shown, plain
@@ -27,7 +31,7 @@ def _report(panel: Panel, data: bytes) -> None:
 @st.dialog("Import a preset or a report", width="medium", on_dismiss="rerun")
 def open_dialog(panel: Panel) -> None:
     upload = st.file_uploader(FORMATS, max_upload_size=100)
-    pasted = st.text_area("Or paste it, or a llama.cpp command line, or the path of a GGUF", height=68).strip()
+    pasted = st.text_area("Or paste it, a link, a llama.cpp command line, or the path of a GGUF", height=68).strip()
     location = panel.workspace.source.location
     if (
         not upload
@@ -40,6 +44,8 @@ def open_dialog(panel: Panel) -> None:
         if upload and upload.getvalue()[:100].lstrip(b"\xef\xbb\xbf").lower().startswith(b"<!doctype html"):
             _report(panel, upload.getvalue())
         elif upload or pasted:
+            if link := re.fullmatch(r"https?://\S*[?&]preset=([\w-]*)\S*", pasted):
+                pasted = json.dumps(preset_from_link(link[1]).to_dict())
 
             def read(engine: str | None, part: str) -> Imported:
                 if upload:
