@@ -14,6 +14,7 @@ from samplers.experiments.spec import Result, Spec, Status, as_data
 from samplers.notebook.migration import entry_from_format_1
 from samplers.preset import Preset
 from samplers.registry import experiment
+from samplers.runners.stored import StoredReply
 from samplers.sources.base import SourceSpec
 from samplers.views.view import View
 
@@ -27,10 +28,16 @@ class Part(Struct, frozen=True):
     spec_data: dict[str, Any]
     view: View
     status: Status = "done"
+    packed_replies: bytes = b""  # Of a run that ended early, which its Spec alone cannot bring back.
 
     @classmethod
-    def of(cls, kind: str, result: Result[Any]) -> "Part":
-        return cls(kind, as_data(result.spec), experiment(kind).view(result), result.status)
+    def of(cls, kind: str, result: Result[Any], replies: dict[str, StoredReply] | None = None) -> "Part":
+        packed = msgspec.msgpack.encode(replies) if replies and result.status != "done" else b""
+        return cls(kind, as_data(result.spec), experiment(kind).view(result), result.status, packed)
+
+    @property
+    def replies(self) -> dict[str, StoredReply]:
+        return msgspec.msgpack.decode(self.packed_replies, type=dict[str, StoredReply]) if self.packed_replies else {}
 
     @property
     def spec(self) -> Spec:

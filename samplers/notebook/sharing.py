@@ -42,6 +42,7 @@ def for_sharing(entry: Entry) -> Entry:
         entry,
         name=entry.name.replace(model, source["name"]),  # The name that is offered holds the model's.
         source=source,
-        parts=[replace(part, spec_data=public_form(part.spec_data)) for part in entry.parts],
+        # Another person's replies must never pass for ones that this machine's model wrote.
+        parts=[replace(part, spec_data=public_form(part.spec_data), packed_replies=b"") for part in entry.parts],
         workspace=workspace,
     )

@@ -14,6 +14,7 @@ from samplers.notebook.entry import Entry
 from samplers.notebook.store import Notebook, SavedTab
 from samplers.notebook.workspace import NEW_SOURCE, Workspace
 from samplers.preset import Preset
+from samplers.runners.stored import StoredReply
 from samplers.sources import SAMPLES
 from samplers.sources.base import LiveSource, Progress, Source, SourceSpec
 from samplers.sources.model import Model
@@ -151,6 +152,20 @@ class Session:
             if replies and replies.keys() != self._replies.get(slot, {}).keys():
                 self._replies[slot], self.unsaved = replies, True
 
+    def _hand_over_replies(self) -> None:
+        if isinstance(self.source, LiveSource):
+            for replies in self._replies.values():
+                self.source.stored_replies.update(replies)
+
+    def bring_back_stopped(self, slot: str, spec: Spec, replies: dict[str, StoredReply]) -> None:
+        """The slot shows these replies, and waits for Resume."""
+        self._replies[slot] = replies
+        self.asked.discard(slot)
+        self.adjust(stopped=self.workspace.stopped | {slot: spec.digest()})
+        if self.source:
+            self.source.forget()  # It may have finished more of them since.
+        self._hand_over_replies()
+
     def saved(self) -> SavedTab:
         with self.lock:
             self._gather_replies()
@@ -206,9 +221,7 @@ class Session:
             if self.source and self.source.spec == source.spec and not is_same:  # Its file has been written again.
                 self.adjust(**NEW_SOURCE)
             self.source = source
-            if isinstance(source, LiveSource):
-                for replies in self._replies.values():
-                    source.stored_replies.update(replies)
+            self._hand_over_replies()
             if adopt:
                 moved = source.spec.location != self.workspace.source.location
                 self.change(source=source.spec, **(NEW_SOURCE if moved else {}))

@@ -6,6 +6,7 @@ from threading import Event, Thread
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from samplers.engines.starters import ADAPTIVE, DEFAULTS, STARTERS
 from samplers.formats import export, read_preset
@@ -126,10 +127,27 @@ def test_votes_belong_to_their_prompt_and_outlast_an_undone_reroll(on_model):
     assert "with other prompts" in on_model.text and "B won" not in on_model.text
 
 
-def test_restoring_a_stopped_run_says_that_it_goes_on(on_model):
+def test_a_stopped_run_is_restored_as_it_was_kept(on_model):
     on_model.change(prompt=Prompt(raw="The sky", max_tokens=24)).go("compare").send(("whole", ["seeds", "Seeds", "24"]))
     on_model.until(lambda: len(on_model.texts("compare")) > 16).do("stop").keep()
-    assert "had ended early" in on_model.go("notebook").do("restore").text and len(on_model.texts("compare")) == 48
+    texts, verdict = on_model.texts("compare"), on_model.shown("compare").outcome.view.verdict
+    assert len(texts) < len(on_model.do("retry").texts("compare")) == 48
+
+    def is_as_kept(visitor):
+        shown = visitor.go("notebook").do("restore").shown("compare")
+        return (visitor.texts("compare"), shown.outcome.view.verdict) == (texts, verdict) and "Stopped." in visitor.text
+
+    assert is_as_kept(on_model)
+    on_model.do("retry").open("code")
+    restart()
+    assert is_as_kept(Visitor())
+
+
+def test_restoring_a_stopped_search_says_that_it_goes_on():
+    visitor = Visitor(page="sweep").go("sweep", "Tune to a goal").do("find")
+    entry = visitor.panel.entry("stopped")
+    Notebook().add(replace(entry, parts=[replace(entry.parts[0], status="stopped")]))
+    assert "had ended early" in visitor.go("notebook").do("restore").text
 
 
 def test_try_again_opens_a_dump_that_was_written_again(tmp_path):

@@ -246,7 +246,7 @@ class Panel:
             raise LabError("What this page shows is out of date. Bring it up to date first, and then keep it.")
         if not any(one.outcome for one in shown):
             raise LabError("There is nothing to keep here. Keep an experiment from the page that shows its result.")
-        parts = [Part.of(one.kind, one.result) for one in shown if one.outcome]
+        parts = [Part.of(one.kind, one.result, one.job.replies) for one in shown if one.job and one.outcome]
         return new_entry(name, parts, self.source.identity(), note, self.page, self.tab)
 
     def tip(self, *_: Any) -> str:
