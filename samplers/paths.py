@@ -19,7 +19,11 @@ def typed_path(text: str | os.PathLike[str]) -> Path:
     return Path(os.fspath(text).strip().strip("\"'")).expanduser().absolute()
 
 
-def without_folders(name: str) -> str:
+def last_component(path: str) -> str:
+    return PureWindowsPath(path).name  # It takes both kinds of slash.
+
+
+def public_model_name(name: str) -> str:
     """A model's name without the folders, where it is a path. A Hub name such as `owner/model` stays whole."""
     is_path = name.startswith(("/", ".", "~")) or "\\" in name or name.count("/") > 1 or name.lower().endswith(".gguf")
-    return PureWindowsPath(name).name if is_path else name  # Reads both kinds of path.
+    return last_component(name) if is_path else name

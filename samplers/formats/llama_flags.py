@@ -9,10 +9,10 @@ from samplers.engines import engine_of
 from samplers.errors import LabError
 from samplers.formats.base import SYNONYMS, Document, Format, Reading, all_values
 from samplers.formats.llama_server import sampler_names
-from samplers.formats.names import last_component
 from samplers.formats.shell_words import Word, is_for_windows, quoted, words_of
 from samplers.formats.text_edits import Edit, with_edits
 from samplers.parameters import PARAMETERS
+from samplers.paths import last_component
 from samplers.preset import Preset
 
 _RENAMED = {

@@ -7,8 +7,8 @@ from samplers.errors import blaming
 from samplers.formats.base import Document, Format, Reading
 from samplers.formats.llama_flags import FLAG_OF, SWITCHES, flag_values, key_of, looks_like_flags, read_options
 from samplers.formats.llama_server import sampler_names
-from samplers.formats.names import last_component
 from samplers.formats.text_edits import Edit, lines_added, with_edits
+from samplers.paths import last_component
 from samplers.preset import STAGE_LETTERS, Preset
 
 TOP, SHARED = "default", "*"  # Where keys before any section go, and the section that every model inherits.

@@ -1,7 +1,8 @@
 """Names for presets. They travel in links and shared files, so they never hold a folder."""
 
 import re
-from pathlib import PureWindowsPath
+
+from samplers.paths import last_component
 
 _EXTENSIONS = re.compile(r"(?<=.)(\.(preset|settings))?\.[a-z][a-z0-9]*$", re.I)
 # A slash alone makes no path: "top-k/min-p" is a fine name.
@@ -9,10 +10,6 @@ _FOLDERS = re.compile(
     r"""(?<![^\s("'])(?:(?:~|\.\.?|[A-Za-z]:)?[\\/]+(?=\S)(?:[^\\/]*+[\\/])*+"""
     r"""|(?:[^\s\\/]++[\\/])++(?=[^\\/]*\.(?:gguf|safetensors|json|ya?ml|ini)\b))"""
 )
-
-
-def last_component(path: str) -> str:
-    return PureWindowsPath(path).name  # It takes both kinds of slash.
 
 
 def name_of_file(filename: str) -> str:

@@ -1,24 +1,23 @@
 """An entry without what is private to this machine: folders, addresses, and the files that presets came from."""
 
-from pathlib import PureWindowsPath
 from typing import Any
 
 from msgspec.structs import replace
 
 from samplers.notebook.entry import Entry
-from samplers.paths import without_folders
+from samplers.paths import last_component, public_model_name
 from samplers.sources.base import SourceSpec
 
 
 def _place(location: str) -> str:
-    return "a server" if SourceSpec(location).is_server else PureWindowsPath(location).name
+    return "a server" if SourceSpec(location).is_server else last_component(location)
 
 
 _SHORTENED = {
     "location": _place,
     "vocabulary": _place,
     "carry_from": _place,
-    "model": without_folders,
+    "model": public_model_name,
 }
 
 
@@ -34,7 +33,7 @@ def public_form(data: Any) -> Any:
 
 def for_sharing(entry: Entry) -> Entry:
     model = str(entry.source.get("name", ""))
-    source = entry.source | {"name": without_folders(model)}
+    source = entry.source | {"name": public_model_name(model)}
     workspace = entry.workspace and public_form(entry.workspace)
     if workspace and not entry.parts[0].spec_data.get("prompt"):  # A dump did not use them.
         workspace = {key: value for key, value in workspace.items() if key not in ("prompt", "more_prompts")}

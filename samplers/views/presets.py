@@ -45,15 +45,16 @@ def engines(result: EnginesResult) -> View:
     return View(tables=[table], charts=[chart])
 
 
+def _draws_changed(result: ConvertResult) -> str:
+    return f"{percent(result.mean)} of draws change on average, and {percent(result.worst)} at worst."
+
+
 def distance_sentence(result: ConvertResult) -> str:
     if math.isnan(result.mean):
         return result.caveats[0]
     if result.worst < SAME:
         return f"Measured on {result.basis}: the distributions are the same."
-    return (
-        f"Measured on {result.basis}: "
-        f"{percent(result.mean)} of draws change on average, and {percent(result.worst)} at worst."
-    )
+    return f"Measured on {result.basis}: {_draws_changed(result)}"
 
 
 def convert(result: ConvertResult) -> View:
@@ -67,5 +68,4 @@ def convert(result: ConvertResult) -> View:
     if math.isnan(result.mean):
         return View("", sentences, tables)
     same = "The distributions are the same." if lost else "Nothing is lost: the distributions are the same."
-    differs = f"{percent(result.mean)} of draws change on average, and {percent(result.worst)} at worst."
-    return View(same if result.worst < SAME else differs, sentences, tables)
+    return View(same if result.worst < SAME else _draws_changed(result), sentences, tables)

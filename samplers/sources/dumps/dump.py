@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from samplers.data import Ints, Row, Tokens, Vocabulary
 from samplers.errors import LabError, blaming
-from samplers.paths import without_folders
+from samplers.paths import public_model_name
 from samplers.sources.base import Context, Progress, Source, SourceSpec, no_progress
 from samplers.sources.dumps.opened_files import OpenedFiles
 
@@ -125,6 +125,6 @@ class Dump(Source):
         return {"name": self.name, "fingerprint": self._files.fingerprint}
 
     def describe(self) -> str:
-        model = without_folders(str(self.recording.about.get("model") or ""))
+        model = public_model_name(str(self.recording.about.get("model") or ""))
         rows = f"{self.count:,} recorded {'row' if self.count == 1 else 'rows'}"
         return f"{rows}{model and f' from {model}'} ({self.recording.kind})"

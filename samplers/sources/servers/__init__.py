@@ -1,7 +1,7 @@
 """Running servers as sources. The server does any distributing over GPUs and machines."""
 
 from samplers.errors import LabError
-from samplers.paths import without_folders
+from samplers.paths import public_model_name
 from samplers.sources.base import SourceSpec
 from samplers.sources.servers.chat_apis import OllamaServer, OpenAiServer
 from samplers.sources.servers.connection import Connection
@@ -15,7 +15,7 @@ def _chosen(names: list[str], wanted: str) -> str:
         raise LabError("This server has no model to offer.")
     if wanted in names:
         return wanted
-    matches = [name for name in names if wanted in ("", name.removesuffix(":latest"), without_folders(name))]
+    matches = [name for name in names if wanted in ("", name.removesuffix(":latest"), public_model_name(name))]
     if len(matches) != 1:
         raise LabError(f"Name one of this server's models (--model on the command line): {', '.join(names[:20])}.")
     return matches[0]

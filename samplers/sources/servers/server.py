@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from samplers.data import Row, Tokens
-from samplers.paths import without_folders
+from samplers.paths import public_model_name
 from samplers.sources.base import Context, LiveSource, SourceSpec, Turns
 from samplers.sources.dumps.listings import GrowingVocabulary, ListedRow
 from samplers.sources.dumps.responses import new_steps
@@ -54,7 +54,7 @@ class Server(LiveSource):
 
     def __init__(self, connection: Connection, spec: SourceSpec, name: str, slots: int) -> None:
         super().__init__()
-        self.connection, self.spec, self.name = connection, spec, without_folders(name)
+        self.connection, self.spec, self.name = connection, spec, public_model_name(name)
         self.width = min(spec.width or slots, 32)
         self.vocabulary = GrowingVocabulary(awaits_texts=True)
         self.turns = FetchingTurns()

@@ -2,12 +2,12 @@
 
 import hashlib
 import time
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from samplers.paths import data_path
+from samplers.paths import data_path, last_component
 from samplers.runners import generate
 from samplers.runners.recording import record
 from samplers.sources import SAMPLES, anchored, hub
@@ -99,7 +99,7 @@ def _stored(uploads: list[Any]) -> Path:
         hashlib.sha256(b"".join(hashlib.sha256(upload.getbuffer()).digest() for upload in uploads)).hexdigest()[:16],
     )
     folder.mkdir(parents=True, exist_ok=True)
-    paths = [folder / PureWindowsPath(upload.name).name for upload in uploads]
+    paths = [folder / last_component(upload.name) for upload in uploads]
     for upload, path in zip(uploads, paths, strict=True):
         if not path.exists() or path.stat().st_size != upload.size:
             path.write_bytes(upload.getbuffer())

@@ -254,7 +254,7 @@ class Entries(Panel):
                 votes=merged_votes(now.votes, kept.votes),
             )
         restored = start.restoring(entry.specs).but(tabs=now.tabs | {entry.page: entry.tab})
-        if any(part.status != "done" and not part.replies for part in entry.parts):
+        if any(part.status != "done" and not part.packed_replies for part in entry.parts):
             session.notice = Notice(ENDED_EARLY, True)
         if spec:
             session.replace(restored.but(source=spec))
@@ -266,7 +266,7 @@ class Entries(Panel):
         session.drop_jobs()
         session.asked |= {part.kind for part in entry.parts}
         for part in entry.parts:
-            if spec and part.replies:
+            if spec and part.packed_replies:
                 session.bring_back_stopped(part.kind, part.spec.but(source=spec), part.replies)
         if spec and (session.source is None or session.source.spec != spec):
             session.source = None  # So that nothing runs on it meanwhile.
