@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import llama_cpp
+import numpy as np
 
 from samplers import Preset
 from samplers.data import Floats, Tokens, Vocabulary
 from samplers.experiments.timings import native_sampler
 from samplers.runners import generate
 from samplers.sources import open_live
-from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
-from samplers.sources.worker.llama import Llama
+from samplers.sources.spec import SourceSpec
 from tests.support.tiny_models import write_tiny_model
 
 ENDLESS = Preset(values={"ignore_eos": True})  # Every reply has its full length, on both sides.
@@ -50,15 +50,15 @@ class Peer:
         path = folder / f"peer-{len(rows[0])}.gguf"
         if not path.exists():
             write_tiny_model(path, size=len(rows[0]))
-        self._llama = Llama(str(path), {"context": 512, "threads": 1, "gpu_layers": 0, "width": 1}, lambda _: None)
-        self._llama.decode([(0, at, 5, True) for at in range(len(rows))])
+        self._llama, self._size = llama_cpp.Llama(str(path), logits_all=True, n_threads=1, verbose=False), len(rows[0])
+        self._llama.eval([5] * len(rows))
         for at, logits in enumerate(rows):
-            self._llama.logits(at)[:] = logits
+            np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self._llama.ctx, at), (self._size,))[:] = logits
 
     def sampler(self, preset: Preset, history: Tokens = ()) -> Callable[[int], int]:
         """A function from a row's number to a token."""
-        native = native_sampler(preset, self._llama.size, history)
-        return lambda at: llama_cpp.llama_sampler_sample(native.chain, self._llama.ctx, at)
+        native, context = native_sampler(preset, self._size, history), self._llama.ctx
+        return lambda at: llama_cpp.llama_sampler_sample(native.chain, context, at)
 
 
 def timed(work: Callable[[], Any]) -> float:

@@ -8,8 +8,8 @@ import llama_cpp
 from benchmarks.common import ENDLESS, QUESTIONS, Bench, alternating, report, report_alone, shown, timed
 from samplers.runners import generate
 from samplers.sources import open_live
-from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
+from samplers.sources.spec import SourceSpec
 from samplers.sources.worker.llama import default_threads
 
 TEMPERATURES = (0.8, 0.6, 1.0, 1.2)

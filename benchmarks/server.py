@@ -9,8 +9,8 @@ from samplers.engines.starters import ADAPTIVE, DEFAULTS
 from samplers.formats.llama_server import request_settings
 from samplers.runners import generate
 from samplers.sources import open_live
-from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Message, Prompt
+from samplers.sources.spec import SourceSpec
 from samplers.sources.worker.llama import default_threads
 from tests.support.outside import free_port, post, serving
 

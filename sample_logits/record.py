@@ -5,9 +5,9 @@ import numpy as np
 from samplers import Preset
 from samplers.runners import generate
 from samplers.sources import SAMPLES, open_live, sample_path
-from samplers.sources.base import SourceSpec
 from samplers.sources.dumps.arrays import write_dump
 from samplers.sources.prompt import Message, Prompt
+from samplers.sources.spec import SourceSpec
 from samplers.sources.starter import STARTER, get_starter
 
 CHAT = [

@@ -6,7 +6,7 @@ import mmap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -136,6 +136,17 @@ class Row:
         unseen = max(1 - seen, min(math.exp(least), 1e-9), 1e-300) if cut_short else 0.0
         return cls(logits, np.asarray(ids, np.int32)[order], unseen, offset_known=False, **facts)
 
+    @classmethod
+    def with_sums(cls, logits: NDArray[np.float32], best: float, log_total: float) -> "Row":
+        """A whole row that shares its head's figures, so that a probability is the same from either."""
+        row = cls(logits)
+        vars(row).update(best=best, log_total=log_total)
+        return row
+
+    @property
+    def size_in_memory(self) -> int:
+        return self.logits.nbytes * (1 + self.partial) + 1024
+
     @property
     def partial(self) -> bool:
         return self.listed_ids is not None
@@ -198,3 +209,23 @@ class Row:
     def _followed_by(self, tail: Floats) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         ids = np.concatenate([self.ids, UNSEEN + np.arange(len(tail), dtype=np.int32)])
         return ids, np.concatenate([self.logits, tail], dtype=np.float32)
+
+
+class Head(NamedTuple):
+    """A few hundred of a row's likeliest tokens, by rising id. Most presets need no more to draw from it.
+
+    The last entry, with the id UNSEEN, stands in for the rest: none of them has a higher logit.
+    """
+
+    ids: NDArray[np.int32]
+    logits: NDArray[np.float32]
+    best: float
+    log_total: float  # Of the whole row.
+
+    @property
+    def size_in_memory(self) -> int:
+        return 2 * self.logits.nbytes + 1024
+
+    def as_row(self) -> Row:
+        seen = float(np.exp(self.logits[:-1].astype(np.float64) - self.log_total).sum())
+        return Row(self.logits[:-1], self.ids[:-1], max(1 - seen, 1e-9), ceiling=float(self.logits[-1]))

@@ -1,4 +1,3 @@
-import ctypes
 import os
 
 import numpy as np
@@ -8,10 +7,11 @@ from hypothesis import HealthCheck, settings
 from samplers import LabError, Preset
 from samplers.runners import generate
 from samplers.sources import open_source
-from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import STORY_PROMPT
+from samplers.sources.spec import SourceSpec
 from samplers.sources.starter import get_starter
 from tests.support.outside import TOOLS, llama_server, missing
+from tests.support.tiny_models import quantised
 
 settings.register_profile(
     "seeded",
@@ -42,16 +42,8 @@ def gguf():
 
 @pytest.fixture(scope="session")
 def q4_gguf(gguf):
-    import llama_cpp
-
     path = gguf.with_name("starter-Q4_K_M.gguf")
-    if not path.exists():
-        params = llama_cpp.llama_model_quantize_default_params()
-        params.ftype, params.allow_requantize = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M, True
-        draft = path.with_suffix(".draft")
-        assert llama_cpp.llama_model_quantize(os.fsencode(gguf), os.fsencode(draft), ctypes.byref(params)) == 0
-        draft.replace(path)
-    return path
+    return path if path.exists() else quantised(gguf, path, "Q4_K_M")
 
 
 @pytest.fixture(scope="session")

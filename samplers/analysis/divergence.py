@@ -1,15 +1,17 @@
 """Where two rerolls on one seed first differ, and whether the settings or the random numbers did it."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from samplers import kernels
 from samplers.analysis.reply_position import ReplyPosition
 from samplers.engines.trace import SAME
 from samplers.parameters import STAGES
 from samplers.runners.reroll import Reroll
-from samplers.sources.base import Source
-from samplers.stages import kernels
+from samplers.sources.base import LiveSource, Progress, Source
+from samplers.sources.prefix import Prefix
 from samplers.words import percent
 
 
@@ -23,10 +25,25 @@ def _shift(old: float, new: float) -> str:
     return f"stays near {percent(old)}" if percent(old) == percent(new) else f"from {percent(old)} to {percent(new)}"
 
 
+def _parting(first: Reroll, other: Reroll) -> int | None:
+    pairs = enumerate(zip(first.picks, other.picks, strict=False))
+    return next((index for index, (ours, theirs) in pairs if ours.token != theirs.token), None)
+
+
+def divergences(
+    source: LiveSource, pairs: Sequence[tuple[Reroll, Reroll]], progress: Progress
+) -> Iterator[tuple[Reroll, Divergence | None]]:
+    """For the second of each pair. The rows where they part are fetched a batch at a time."""
+    for start in range(0, len(pairs), source.at_once):
+        batch = pairs[start : start + source.at_once]
+        partings = [(first, index) for first, other in batch if (index := _parting(first, other)) is not None]
+        progress(start / len(pairs), "")
+        source.rows_at([Prefix(first.task.context, first.tokens[:index]) for first, index in partings])
+        yield from ((other, divergence(source, first, other)) for first, other in batch)
+
+
 def divergence(source: Source, first: Reroll, other: Reroll) -> Divergence | None:
-    pairs = enumerate(zip(first.tokens, other.tokens, strict=False))
-    index = next((index for index, (ours, theirs) in pairs if ours != theirs), None)
-    if index is None:
+    if (index := _parting(first, other)) is None:
         return None
     at = ReplyPosition.at(source, first.task.context, first.tokens[:index], first.task.seed)
     standings = [at.standing(reroll.task.preset) for reroll in (first, other)]

@@ -8,8 +8,8 @@ import llama_cpp as lib
 import numpy as np
 
 from samplers.data import Floats, Ints
+from samplers.kernels import kernel
 from samplers.parameters import STAGES, Settings
-from samplers.stages.kernels import kernel
 
 
 @kernel

@@ -19,7 +19,8 @@ from samplers.engines.exactness import Doubt, settled
 from samplers.engines.sampler import Sampler
 from samplers.engines.trace import Outcome
 from samplers.preset import Preset
-from samplers.sources.base import Context, LiveSource, Progress, Source, no_progress
+from samplers.sources.base import LiveSource, Progress, Source, no_progress
+from samplers.sources.prefix import Context, Prefix
 
 SMALLEST = 1e-6  # Less likely branches are left unexplored.
 MOST_TOKENS = 24  # In a branch that is followed until its words are known.
@@ -109,7 +110,7 @@ class Explorer:
             or (not depth and tree.words(tokens, WORD_COUNTS[-1])[1])
         )
         root = Sampler(preset, 1, vocabulary=source.vocabulary, history=self.context.tokens)
-        self._order = count()
+        self._order, self._start = count(), Prefix(context)
         self._frontier: list[Branch] = [Branch(-1.0, -1, (), lambda: root, {})]
 
     def complete(self, progress: Progress = no_progress) -> Tree:
@@ -122,7 +123,7 @@ class Explorer:
                 if not self._done((node := heapq.heappop(self._frontier)).tokens):
                     batch.append(node)
             if isinstance(source, LiveSource):
-                source.rows_after(self.context, [branch.tokens for branch in batch])
+                source.rows_at([self._start.with_reply(branch.tokens) for branch in batch])
             for branch in batch:
                 sampler = branch.sampler()
                 row, doubt = self._row(sampler, branch.tokens)

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from cachetools import LRUCache, cached
 
 from samplers.data import Row, Tokens
-from samplers.engines.exactness import USUAL, Doubt, completed, has_memory, settled
+from samplers.engines.exactness import USUAL, Doubt, completed, doubt_about, has_memory, settled
 from samplers.engines.sampler import Sampler
 from samplers.preset import Preset
-from samplers.sources.base import Context, Progress, Source, no_progress
+from samplers.runners.follower import Follower
+from samplers.sources.base import LiveSource, Progress, Source, no_progress
 from samplers.sources.dumps.dump import Dump
+from samplers.sources.prefix import Context, Prefix
 
 
 class Standing(NamedTuple):
@@ -66,26 +68,61 @@ class ReplyPosition:
         return Standing(sampler.clone(), row, earlier_doubt or doubt)
 
 
+def _earlier(doubt: Doubt) -> Doubt:
+    return Doubt(f"earlier in the text, {doubt.reason}", doubt.deeper_helps)
+
+
+def _followed(
+    source: LiveSource, target: Prefix, preset: Preset, seed: int, progress: Progress | None
+) -> tuple[Sampler, Doubt | None] | None:
+    """Goes on from the last state that was saved on the way. Without `progress`, None if a row would be fetched."""
+    follower = Follower(source, target, preset, seed, target.length)
+    follower.skip_towards(target)
+    known = target.cut(max(target.length - 1, 0))
+    for index, token in enumerate(target.span(follower.prefix.length), follower.prefix.length):
+        while (ready := follower.ready(follower.remembers)) is None:
+            if progress is None:
+                return None
+            source.fetch([follower.demand(known)], lambda _, doing: progress(index / target.length, doing))  # noqa: B023
+        if ready.doubt:
+            return follower.sampler, _earlier(ready.doubt)
+        if progress and not index % 64:
+            progress(index / target.length, "Following the text")
+        follower.draw(ready, token)
+    return follower.sampler, None
+
+
+def remembered_standing(source: LiveSource, at: Prefix, preset: Preset, seed: int) -> Standing | None:
+    """From what the source has cached, without waiting for it."""
+    head = source.heads.get(at.key)
+    row = source.rows.get(at.key) or (head and head.as_row())
+    if not row or not (followed := _followed(source, at, preset, seed, None)):
+        return None
+    sampler, earlier_doubt = followed
+    row, doubt = settled(sampler, row, partial(source.deeper, at.context, at.reply))
+    return None if head and doubt else Standing(sampler, row, earlier_doubt or doubt)
+
+
 @cached(LRUCache(16), key=lambda at, preset, _progress: (at, preset), lock=Lock())
 def _replayed(at: ReplyPosition, preset: Preset, progress: Progress) -> tuple[Sampler, Doubt | None]:
-    source, context, sampler = at.source, at.context, at.fresh_sampler(preset)
+    source, context = at.source, at.context
+    if isinstance(source, LiveSource):
+        followed = _followed(source, Prefix(context, at.path), preset, at.seed, progress)
+        assert followed
+        return (at.fresh_sampler(preset), followed[1]) if followed[1] else followed
+    assert isinstance(source, Dump)
+    sampler = at.fresh_sampler(preset)
     remembers = has_memory(sampler, at.row)
     tosses = any(link.chance is not None for link in sampler.chain(len(completed(at.row, USUAL))))
     if not remembers and not tosses and len(at.written) == len(at.path):
-        for _ in at.path:
-            sampler.state.uniform()
+        sampler.state.skip_draws(len(at.path))
         return sampler, None
     sampler = Sampler(preset, at.seed, vocabulary=source.vocabulary, history=context.tokens)
-    for index, token in enumerate(at.path):
+    for index in range(len(at.path)):
         progress(index / len(at.path), "Following the text")
-        row = source.row(context, at.path[:index])
-        if remembers:
-            row, doubt = settled(sampler, row, partial(source.deeper, context, at.path[:index]))
-            if doubt:
-                return at.fresh_sampler(preset), Doubt(f"earlier in the text, {doubt.reason}", doubt.deeper_helps)
-        if isinstance(source, Dump):
-            drawn, recorded = sampler.draw(row).token, source.recorded(context, index)
-            sampler.accept(drawn if recorded is None else recorded)
-        else:
-            sampler.accept(sampler.draw(row, token).token)
+        row = source.row_at(context.start + index)
+        if remembers and (doubt := doubt_about(sampler, row)):
+            return at.fresh_sampler(preset), _earlier(doubt)
+        drawn, recorded = sampler.draw(row).token, source.recorded(context, index)
+        sampler.accept(drawn if recorded is None else recorded)
     return sampler, None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from samplers.data import Row, Tokens
 from samplers.errors import LabError
 from samplers.preset import Preset
 from samplers.runners.reroll import Reroll
-from samplers.sources.base import Context, LiveSource, Progress, Source
+from samplers.sources.base import LiveSource, Progress, Source
 from samplers.sources.dumps.dump import Dump
+from samplers.sources.prefix import Context, Prefix
 from samplers.words import counted
 
 MAX_HELD_BYTES = 256 << 20
@@ -97,7 +98,7 @@ def along_replies(
     most = min(most, max(MAX_HELD_BYTES // source.row(texts[0].context).logits.nbytes, 1))
     numbers, basis = _chosen(len(places), most, unbroken, f"of {counted(len(texts), 'reply', 'replies')}")
     rows = RowSequence(source, [places[number] for number in numbers], basis)
-    for number in range(len(rows)):
-        progress(number / len(rows), "Reading the replies")
-        rows.row(number)
+    start = cache(Prefix)
+    prefixes = [start(text.context).with_reply(text.tokens[:index]) for text, index in rows.places]
+    rows.held = dict(enumerate(source.rows_at(prefixes, progress)))
     return rows

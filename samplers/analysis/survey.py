@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Sequence
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,10 +14,11 @@ from samplers.engines.exactness import Doubt, has_memory, settled
 from samplers.engines.sampler import Sampler
 from samplers.engines.trace import VANISHING, Distribution
 from samplers.errors import LabError
+from samplers.kernels import kernel, peak
 from samplers.preset import Preset
 from samplers.runners.reroll import Reroll
 from samplers.sources.base import LiveSource, Progress, no_progress
-from samplers.stages.kernels import kernel, peak
+from samplers.sources.prefix import Prefix
 
 
 class RowMeasure(NamedTuple):
@@ -147,11 +147,17 @@ def along_own_reply(
     ]
     remembering = [sampler for sampler in samplers if has_memory(sampler, source.row(task.context))]
     totals, first, distance = np.zeros(len(ROW_MEASURES)), np.zeros(len(ROW_MEASURES)), 0.0
+    needs_all = remembering or len(measured) == len(tokens)
+    every_row = source.rows_along(Prefix(task.context, tokens[:-1]))
     for index, token in enumerate(tokens):
+
+        def deeper(short: Row, length: int = index) -> Row | None:
+            return source.deeper(task.context, tokens[:length], short)
+
         if needing := samplers if index in measured or not index else remembering:
-            row = source.row(task.context, tokens[:index])
+            row = next(every_row) if needs_all else source.row(task.context, tokens[:index])
             for sampler in needing:
-                row, doubt = settled(sampler, row, partial(source.deeper, task.context, tokens[:index]))
+                row, doubt = settled(sampler, row, deeper)
                 if doubt:
                     return {}, doubt
         if needing is samplers:

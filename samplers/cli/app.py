@@ -18,7 +18,7 @@ def serve(source: str | None = None, port: int | None = None, no_browser: bool =
 
     if source:
         from samplers.sources import anchored
-        from samplers.sources.base import SourceSpec
+        from samplers.sources.spec import SourceSpec
 
         os.environ["SAMPLER_LAB_SOURCE"] = anchored(SourceSpec(source)).location
     flags = [*(["--server.port", str(port)] if port else []), *(["--server.headless", "true"] if no_browser else [])]

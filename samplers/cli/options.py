@@ -148,7 +148,8 @@ def _opened(given: dict[str, Any], several: bool) -> Iterator[Invocation]:
     from samplers.notebook.workspace import Workspace
     from samplers.preset import Preset
     from samplers.sources import anchored, open_source
-    from samplers.sources.base import LiveSource, SourceSpec
+    from samplers.sources.base import LiveSource
+    from samplers.sources.spec import SourceSpec
 
     json.dumps(given, default=str, ensure_ascii=False).encode()  # Refuses arguments that are not UTF-8.
     if not several and max(len(given["preset_files"]), len(given["prompts"])) > 1:

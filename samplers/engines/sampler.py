@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samplers import kernels
 from samplers.data import NOT_NUMBERS, UNSEEN, Floats, Row, Vocabulary, all_ids
 from samplers.engines.chain import Link, build_chain, picker_of, refuse_if_engine_would
 from samplers.engines.profiles import engine_of
 from samplers.engines.trace import NOTHING_LEFT, Outcome, Trace, advance
 from samplers.errors import LabError, blaming
 from samplers.preset import Preset
-from samplers.stages import kernels
 from samplers.stages.candidates import Candidates
 from samplers.stages.state import State
 
@@ -66,13 +66,13 @@ class Sampler:
         self.state = State(self.seed, history, engine_of(preset).seeds_carry)
         if self.state.history and not 0 <= min(self.state.history) <= max(self.state.history) < UNSEEN:
             raise LabError(f"history must hold token ids, from 0 to {UNSEEN - 1}.")
-        self._built: tuple[int, tuple[Link, ...]] = (0, ())
+        self._built: tuple[int, tuple[Link, ...]] = (-1, ())
 
     def chain(self, row_size: int) -> tuple[Link, ...]:
-        built_for, chain = self._built
-        if built_for != row_size:
-            chain = build_chain(self.preset, self.vocabulary, max(row_size, len(self.vocabulary)))
-            self._built = (row_size, chain)
+        (built_for, chain), size = self._built, max(row_size, len(self.vocabulary.pieces))
+        if built_for != size:
+            chain = build_chain(self.preset, self.vocabulary, size)
+            self._built = (size, chain)
         return chain
 
     def trace(self, logits: Any) -> Trace:
@@ -142,7 +142,7 @@ class Sampler:
     def with_preset(self, preset: Preset) -> "Sampler":
         """A clone that goes on from the same state under other settings."""
         twin = self.clone()
-        twin.preset, twin._built = preset, (0, ())
+        twin.preset, twin._built = preset, (-1, ())
         return twin
 
     def branch(self, outcome: Outcome, token: int) -> "Sampler":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from samplers.analysis import text_measures
-from samplers.analysis.divergence import Divergence, divergence
+from samplers.analysis.divergence import Divergence, divergences
 from samplers.analysis.row_sequence import along_dump
 from samplers.analysis.statistics import LEVEL, Estimate, critical, over_pairs
 from samplers.analysis.survey import ROW_MEASURES, Survey
@@ -17,7 +17,7 @@ from samplers.errors import LabError
 from samplers.experiments.replies import Grid, Replies, start_replies
 from samplers.experiments.spec import Monitor, OfPresets, Result, Status, label
 from samplers.runners.reroll import Reroll
-from samplers.sources.base import Source
+from samplers.sources.base import Source, live
 from samplers.sources.dumps.dump import Dump
 from samplers.words import counted, listed
 
@@ -94,7 +94,7 @@ def _counted_rows(grid: Grid) -> tuple[list[int], list[int]]:
 
 
 def _of_replies(
-    spec: CompareSpec, replies: Replies, status: Status, divergences: Mapping[Reroll, Divergence | None]
+    spec: CompareSpec, replies: Replies, status: Status, partings: Mapping[Reroll, Divergence | None]
 ) -> CompareResult:
     caveats, comparison, basis = replies.caveats(status), None, ""
     prompts, seeds = _counted_rows(replies.grid)
@@ -118,7 +118,7 @@ def _of_replies(
         spec=spec,
         replies=replies,
         comparison=comparison,
-        divergences=divergences,
+        divergences=partings,
         basis=basis,
         caveats=caveats,
         status=status,
@@ -152,11 +152,11 @@ def run(source: Source, spec: CompareSpec, progress: Monitor) -> CompareResult:
     replies, write = start_replies(source, spec, spec.presets, range(spec.seed, spec.seed + spec.seeds), spec.start)
     if isinstance(source, Dump):
         return _of_rows(source, spec, replies, progress)
-    divergences: dict[Reroll, Divergence | None] = {}
-    progress.so_far = lambda status: _of_replies(spec, replies, status, divergences.copy())
+    found: dict[Reroll, Divergence | None] = {}
+    progress.so_far = lambda status: _of_replies(spec, replies, status, found.copy())
     write(progress.between(0, 0.95))
     rows = [row for rows in replies.grid for row in rows if row[0].whole]
-    for done, (first, *others) in enumerate(rows):
-        progress(0.95 + 0.05 * done / len(rows), "Finding where the texts part")
-        divergences |= {other: divergence(source, first, other) for other in others if other.whole}
-    return _of_replies(spec, replies, "done", divergences)
+    pairs = [(first, other) for first, *others in rows for other in others if other.whole]
+    finding = progress.between(0.95, 1, "Finding where the texts part")
+    found.update(divergences(live(source, "Comparing needs"), pairs, finding))
+    return _of_replies(spec, replies, "done", found)

@@ -170,7 +170,8 @@ class _Tuning:
             def report(*_: object, share: float = at / len(seeds)) -> None:
                 progress(share, "")
 
-            for reroll in generate(model, spec.prompt, [trial.preset], seeds[at : at + model.width]).complete(report):
+            run = generate(model, spec.prompt, [trial.preset], seeds[at : at + model.width], keeps_rows=True)
+            for reroll in run.complete(report):
                 if reroll.whole and (length := len(reroll.picks)):
                     report()
                     count = min(max(MOST_LONG_LISTS_A_CHECK // len(seeds), 1), length) if is_slow else length

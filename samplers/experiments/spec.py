@@ -15,9 +15,10 @@ from samplers.engines.starters import DEFAULTS
 from samplers.errors import require_within
 from samplers.preset import Preset, plain
 from samplers.runners import generate
-from samplers.sources.base import LiveSource, Progress, Source, SourceSpec, Spelling, live, no_progress
+from samplers.sources.base import LiveSource, Progress, Source, Spelling, live, no_progress
 from samplers.sources.dumps.dump import Dump
 from samplers.sources.prompt import STORY_PROMPT, Prompt
+from samplers.sources.spec import SourceSpec
 
 LETTERS = "ABCDEF"
 MAX_SEED = 2**32 - 2 - 1024
@@ -149,7 +150,8 @@ class AlongRows(OfOnePreset, frozen=True, kw_only=True):
         if isinstance(source, Dump):
             return along_dump(source, self.first_row, self.positions, unbroken)
         model, most = live(source, "This needs"), self.positions
-        rerolls = generate(model, self.prompt, [self.preset], range(self.seed, self.seed + replies)).complete(progress)
+        seeds, measures_all = range(self.seed, self.seed + replies), replies * self.prompt.max_tokens <= 2 * most
+        rerolls = generate(model, self.prompt, [self.preset], seeds, keeps_rows=measures_all).complete(progress)
         if needs_long_lists(model, rerolls[0].task.context, [self.preset, *others]):
             most = min(most, MOST_LONG_LISTS)
         return along_replies(model, rerolls, most, progress, unbroken)

@@ -19,10 +19,10 @@ from samplers.engines.trace import SAME
 from samplers.engines.translation import active_stages, translate
 from samplers.errors import LabError
 from samplers.experiments.spec import AlongRows, Monitor, Result, Status
+from samplers.kernels import heap_top
 from samplers.preset import Preset
 from samplers.sources.base import LiveSource, Source
 from samplers.stages.candidates import Candidates
-from samplers.stages.kernels import heap_top
 from samplers.words import counted
 
 KS = (10, 40, 128, 129, 200, 500, 1000, 2000, 5000, 10_000, 20_000)

@@ -15,7 +15,7 @@ from samplers.notebook.migration import entry_from_format_1
 from samplers.preset import Preset
 from samplers.registry import experiment
 from samplers.runners.stored import StoredReply
-from samplers.sources.base import SourceSpec
+from samplers.sources.spec import SourceSpec
 from samplers.views.view import View
 
 FORMAT_VERSION = 2

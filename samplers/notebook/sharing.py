@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from samplers.notebook.entry import Entry
 from samplers.paths import last_component, public_model_name
-from samplers.sources.base import SourceSpec
+from samplers.sources.spec import SourceSpec
 
 
 def _place(location: str) -> str:

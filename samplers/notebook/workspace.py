@@ -15,7 +15,8 @@ from samplers.experiments.replies import Branch
 from samplers.experiments.spec import NO_PROMPT, Inputs, Spec, label
 from samplers.experiments.sweep import USUAL_AXES, Axis
 from samplers.preset import Preset
-from samplers.sources.base import SourceSpec, Spelling
+from samplers.sources.base import Spelling
+from samplers.sources.spec import SourceSpec
 
 S = TypeVar("S", bound=Spec)
 STARTING_PRESETS = (DEFAULTS, ADAPTIVE)

@@ -62,6 +62,7 @@ class StageKind:
     parameters: tuple[Parameter, ...] = ()
     part_of: str = ""  # The stage that does this one's work on engines where it has no place of its own.
     cuts: bool = False  # It drops unlikely tokens.
+    cuts_by_rank: bool = False  # Whether it keeps a token depends only on that token and the ones above it.
     reads_tail: bool = False  # What it does depends on each unlikely token's logit, not only on their total.
     reorders: bool = False  # It can change which token is likeliest.
     reads_history: bool = False

@@ -34,7 +34,7 @@ BUILT_IN_STAGES = (
     ),
     StageKind(
         "min_p", "Min-p", Implementation(lambda: stages.thresholds.min_p),
-        cuts=True, commutes_with=("top_k",), letters="m",
+        cuts=True, cuts_by_rank=True, commutes_with=("top_k",), letters="m",
         native=lambda lib, s: lib.llama_sampler_init_min_p(s["min_p"], s["min_keep"]),
         parameters=(
             Parameter("min_p", "Min-p", 0.0,
@@ -43,7 +43,7 @@ BUILT_IN_STAGES = (
     ),
     StageKind(
         "top_k", "Top-k", Implementation(lambda: stages.top_k.exactly, "keeps exactly k, and its sort settles ties"),
-        cuts=True, letters="k",
+        cuts=True, cuts_by_rank=True, letters="k",
         native=lambda lib, s: lib.llama_sampler_init_top_k(s["top_k"]),
         parameters=(
             Parameter("top_k", "Top-k", 0,
@@ -257,8 +257,10 @@ BUILT_IN_STAGES = (
                       "The reply runs on to its full length.", on=bool),
         ),
     ),
-    StageKind("top_3000", "Fixed top-3000", Implementation(lambda: stages.top_k.top_3000), cuts=True),
-    StageKind("greedy", "Greedy", Implementation(lambda: stages.top_k.greedy), cuts=True),
+    StageKind(
+        "top_3000", "Fixed top-3000", Implementation(lambda: stages.top_k.top_3000), cuts=True, cuts_by_rank=True,
+    ),
+    StageKind("greedy", "Greedy", Implementation(lambda: stages.top_k.greedy), cuts=True, cuts_by_rank=True),
 )
 CHAIN_PARAMETERS = (
     Parameter("min_keep", "Keep at least", 0,

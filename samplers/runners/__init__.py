@@ -1,6 +1,7 @@
 """Rerolls from a model or a server, as one stream of progress."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from samplers.engines.profile import PLUGIN_STAGES
 from samplers.engines.translation import active_stages
@@ -9,17 +10,24 @@ from samplers.runners import local
 from samplers.runners.reroll import Reroll, Task
 from samplers.runners.stored import digest
 from samplers.runners.writer import Writer
-from samplers.sources.base import Context, LiveSource, Progress, no_progress
+from samplers.sources.base import LiveSource, Progress, no_progress
+from samplers.sources.prefix import Context, Prefix
 from samplers.sources.prompt import Prompt
 
 
 class Run:
     """Iterating does the work a step at a time; stop iterating to stop. `rerolls` grow as it goes."""
 
-    def __init__(self, source: LiveSource, tasks: Sequence[Task], reuse: bool = True) -> None:
+    def __init__(self, source: LiveSource, tasks: Sequence[Task], reuse: bool = True, keeps_rows: bool = False) -> None:
+        """`keeps_rows` has whole rows cached, for a caller who will want them."""
         self.source = source
         known = {task: found for task in tasks if reuse and (found := self._finished_before(task))}
-        self._writers = {task: Writer(source, task) for task in dict.fromkeys(tasks) if task not in known}
+        start = cache(Prefix)
+        self._writers = {
+            task: Writer(source, task, start(task.context), keeps_rows)
+            for task in dict.fromkeys(tasks)
+            if task not in known
+        }
         self.rerolls: list[Reroll] = [known.get(task) or self._writers[task].reroll for task in tasks]
 
     def _finished_before(self, task: Task) -> Reroll | None:
@@ -36,7 +44,7 @@ class Run:
         total = sum(writer.limit for writer in writers)
         try:
             for _ in self._steps(writers):
-                yield sum(writer.limit if writer.reroll.finish else len(writer.reply) for writer in writers) / total
+                yield sum(writer.limit if writer.reroll.finish else writer.length for writer in writers) / total
         finally:
             with self.source.finished_lock:
                 self.source.finished.update({w.task: w.reroll for w in writers if w.reroll.whole})
@@ -68,5 +76,7 @@ def tasks_for(context: Context, prompt: Prompt, presets: Iterable[Preset], seeds
     return [Task(context, preset, seed, prompt.max_tokens, prompt.stop) for seed in seeds for preset in presets]
 
 
-def generate(source: LiveSource, prompt: Prompt, presets: Iterable[Preset], seeds: Sequence[int]) -> Run:
-    return Run(source, tasks_for(source.encode(prompt), prompt, presets, seeds))
+def generate(
+    source: LiveSource, prompt: Prompt, presets: Iterable[Preset], seeds: Sequence[int], keeps_rows: bool = False
+) -> Run:
+    return Run(source, tasks_for(source.encode(prompt), prompt, presets, seeds), keeps_rows=keeps_rows)

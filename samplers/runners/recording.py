@@ -5,8 +5,9 @@ from pathlib import Path
 
 from samplers.data import Row, Tokens
 from samplers.errors import LabError
-from samplers.sources.base import Context, LiveSource, Progress, no_progress
+from samplers.sources.base import LiveSource, Progress, no_progress
 from samplers.sources.dumps.arrays import write_dump
+from samplers.sources.prefix import Context, Prefix
 
 
 def record(source: LiveSource, context: Context, tokens: Tokens, path: Path, progress: Progress = no_progress) -> None:
@@ -16,9 +17,9 @@ def record(source: LiveSource, context: Context, tokens: Tokens, path: Path, pro
         raise LabError(f"The text is {len(tokens):,} tokens, and the context has room for {source.room(context):,}.")
 
     def rows() -> Iterator[Row]:
-        for index in range(len(tokens)):
+        for index, row in enumerate(source.rows_along(Prefix(context, tokens[:-1]), progress)):
             progress(index / len(tokens), "Recording")
-            yield source.row(context, tokens[:index])
+            yield row
 
     write_dump(
         path, rows(), context.tokens, tokens, source.vocabulary, {"model": source.name, "source": source.identity()}

@@ -60,7 +60,7 @@ def _apply(event: Event, writer: Writer) -> Exception | None:
     elif event.position >= writer.limit:
         writer.end("length")
     else:
-        if event.position < len(writer.reply):
+        if event.position < writer.length:
             writer.restart()
         try:
             writer.receive(event.token, event.row)

@@ -1,13 +1,15 @@
 """One reply: what was asked for, and what has been drawn so far."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from samplers.data import Row, Tokens, Vocabulary
+from samplers import kernels
+from samplers.data import Head, Row, Tokens, Vocabulary
 from samplers.preset import Preset
-from samplers.sources.base import Context
+from samplers.sources.prefix import Context
 
 # Empty while it is being written. `context` is a reply that the context had no more room for.
 Finish = Literal["", "end", "stop", "length", "context", "failed"]
@@ -31,10 +33,10 @@ class Pick(NamedTuple):
     p: float = np.nan  # The chance it had in the draw.
 
     @classmethod
-    def of(cls, token: int, row: Row, p: float = np.nan) -> "Pick":
-        at = int(row.positions(np.array([token]))[0])
-        original = np.exp(float(row.logits[at]) - row.log_total) if at >= 0 else np.nan
-        return cls(token, float(original), float(np.exp(row.best - row.log_total)), p)
+    def of(cls, token: int, row: Row | Head, p: float = np.nan) -> "Pick":
+        at = kernels.position(row.ids, token)
+        original = math.exp(row.logits.item(at) - row.log_total) if at >= 0 else np.nan
+        return cls(token, original, math.exp(row.best - row.log_total), p)
 
 
 @dataclass(eq=False)

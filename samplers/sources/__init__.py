@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from samplers.errors import LabError
 from samplers.paths import APP_FOLDER, typed_path
-from samplers.sources.base import LiveSource, Progress, Source, SourceSpec, live, no_progress
+from samplers.sources.base import LiveSource, Progress, Source, live, no_progress
 from samplers.sources.gguf_header import is_gguf
+from samplers.sources.spec import SourceSpec
 
 SAMPLES = {
     "story": "A story opening",

@@ -1,55 +1,31 @@
 """What every source of logits offers."""
 
 import hashlib
+import math
 import re
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from threading import Condition, Lock
-from typing import Any, NamedTuple, Self
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 from cachetools import LRUCache
 
-from samplers.data import Row, Tokens, Vocabulary
+from samplers.data import Head, Row, Tokens, Vocabulary
 from samplers.errors import LabError
+from samplers.sources.prefix import Context, Demand, Prefix
 from samplers.sources.prompt import Prompt
+from samplers.sources.spec import SourceSpec
 
 Progress = Callable[[float, str], None]  # The share done, and what is being done.
-ROW_CACHE_BYTES = 600 << 20
+ROW_CACHE_BYTES, HEAD_CACHE_BYTES = 400 << 20, 300 << 20
+MOST_MARKS = 300_000
 
 
 def no_progress(_share: float, _activity: str) -> None:
     pass
-
-
-class SourceSpec(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Where logits come from, and every setting that can change them. 0 leaves a number to the program."""
-
-    location: str = "story"
-    context: int = 0
-    threads: int = 0
-    gpu_layers: int = -1
-    width: int = 0
-    vocabulary: str = ""  # A GGUF or tokenizer.json, for a dump that has only ids.
-    model: str = ""  # Which of a server's models to use.
-
-    def __post_init__(self) -> None:
-        limits = {"context": (0, 1 << 22), "threads": (0, 512), "gpu_layers": (-1, 9999), "width": (0, 256)}
-        for name, (low, high) in limits.items():
-            if not low <= getattr(self, name) <= high:
-                raise LabError(f"{name} must be between {low} and {high}, not {getattr(self, name)}.")
-
-    @property
-    def is_server(self) -> bool:
-        return self.location.strip().lower().startswith(("http://", "https://"))
-
-
-class Context(NamedTuple):
-    """What comes before a reply: its tokens and, in a dump, the row at which the reply starts."""
-
-    tokens: Tokens
-    start: int = 0
 
 
 class Spelling(msgspec.Struct, frozen=True):
@@ -63,21 +39,24 @@ class Spelling(msgspec.Struct, frozen=True):
         return cls(tokens, tuple(map(vocabulary.piece, tokens)))
 
 
-class RowCache:
-    """Rows within a memory budget. What it drops is computed or read again."""
+Kept = TypeVar("Kept", Row, Head)
+
+
+class RowCache(Generic[Kept]):
+    """Rows, or their heads, within a memory budget. What it drops is computed or read again."""
 
     def __init__(self, budget: int = ROW_CACHE_BYTES) -> None:
-        self._rows: LRUCache[Hashable, Row] = LRUCache(budget, lambda row: row.logits.nbytes * (1 + row.partial) + 8192)
+        self._rows: LRUCache[Hashable, Kept] = LRUCache(budget, attrgetter("size_in_memory"))
         self._lock = Lock()
 
-    def get(self, key: Hashable) -> Row | None:
+    def get(self, key: Hashable) -> Kept | None:
         with self._lock:
             return self._rows.get(key)
 
-    def put(self, key: Hashable, row: Row) -> Row:
+    def put(self, key: Hashable, row: Kept) -> Kept:
         """Returns the row that is kept: a deeper one that is there already stays."""
         with self._lock:
-            if (known := self._rows.get(key)) is not None and known.depth > row.depth:
+            if isinstance(row, Row) and (known := self._rows.get(key)) is not None and known.depth > row.depth:
                 return known
             self._rows[key] = row
         return row
@@ -118,7 +97,7 @@ class Source:
     vocabulary: Vocabulary
 
     def __init__(self) -> None:
-        self.rows = RowCache()
+        self.rows = RowCache[Row]()
 
     def room(self, context: Context) -> int:
         """The longest reply that fits."""
@@ -165,13 +144,17 @@ class LiveSource(Source):
 
     engine = ""  # Set by a server, which samples for itself.
     listed = 0  # How many tokens a server lists in a row, unless asked for more.
-    width = 1  # How many replies it works on at once.
+    width = 1  # A server's requests at once; for a model, the size of batch whose arithmetic it uses.
+    at_once = 1  # How many demands it takes at a time.
+    full_step = math.inf  # With this many demands, more would not make a step more worthwhile.
+    context_size = 0  # The longest prompt and reply together, where that is known.
     activity = ""  # What a slow step is doing, for a progress line.
     has_template = True
 
     def __init__(self) -> None:
         super().__init__()
-        self.turns = Turns()
+        self.turns, self.heads = Turns(), RowCache[Head](HEAD_CACHE_BYTES)
+        self._marks: LRUCache[Hashable, tuple[int, dict[bytes, Any]]] = LRUCache(MOST_MARKS, itemgetter(0))
         self.finished: LRUCache[Hashable, Any] = LRUCache(400_000, lambda reroll: len(reroll.picks) + 50)
         self.finished_lock = Lock()
         self.stored_replies: dict[str, Any] = {}  # Finished before this source was opened, by their task's digest.
@@ -179,35 +162,73 @@ class LiveSource(Source):
     def encode(self, prompt: Prompt) -> Context:
         raise NotImplementedError
 
-    def advance(self, context: Context, replies: Sequence[Tokens]) -> dict[Tokens, Row]:
-        """Do one step of work towards the rows after up to `width` replies, and return those now ready."""
+    def begin(self, demands: Sequence[Demand]) -> None:
+        """Start a step of work towards up to `at_once` demands. Only the holder of the turn may."""
+        raise NotImplementedError
+
+    def finish(self) -> list[bytes]:
+        """Wait for that step. Its rows are then in the caches; returns the keys of the demands that they serve."""
         raise NotImplementedError
 
     def tokens_of(self, spelling: Spelling) -> Tokens:
         """This source's ids for tokens that it gave out earlier, perhaps before a restart."""
         return spelling.tokens
 
-    def cached(self, context: Context, reply: Tokens) -> Row | None:
-        return self.rows.get((context, reply))
+    def marks(self, writer: Hashable, count: int) -> dict[bytes, Any]:
+        """Where one sampler keeps its state after each prefix, for about `count` prefixes."""
+        with self.finished_lock:
+            return self._marks.setdefault(writer, (min(count + 50, MOST_MARKS), {}))[1]
 
-    def rows_after(
-        self, context: Context, replies: Sequence[Tokens], progress: Progress = no_progress
-    ) -> dict[Tokens, Row]:
-        found = {reply: row for reply in replies if (row := self.cached(context, reply)) is not None}
-        if len(found) < len(set(replies)):
+    def cached(self, context: Context, reply: Tokens) -> Row | None:
+        return self.rows.get(Prefix(context, reply).key)
+
+    def fetch(self, demands: Sequence[Demand], progress: Progress = no_progress) -> None:
+        """Work until at least one of the demands has its first row."""
+        progress(0, "Waiting for the model")
+        with self.turns:
+            self._serve(demands, progress)
+
+    def _serve(self, demands: Sequence[Demand], progress: Progress) -> None:
+        while True:
+            self.begin(demands)
+            if self.finish():
+                return
+            progress(0, self.activity or "Reading the text")
+
+    def rows_at(self, prefixes: Sequence[Prefix], progress: Progress = no_progress) -> list[Row]:
+        found = {prefix.key: self.rows.get(prefix.key) for prefix in prefixes}
+        if missing := list({prefix.key: prefix for prefix in prefixes if found[prefix.key] is None}.values()):
             progress(0, "Waiting for the model")
             with self.turns:
-                while missing := [reply for reply in dict.fromkeys(replies) if reply not in found]:
-                    progress(0, self.activity or "Reading the text")
-                    found |= self.advance(context, missing[: self.width])
-        return found
+                while missing:
+                    batch = missing[: int(min(self.at_once, self.full_step))]
+                    self._serve([Demand(prefix, prefix.length, True) for prefix in batch], progress)
+                    found |= {prefix.key: self.rows.get(prefix.key) for prefix in batch}
+                    missing = [prefix for prefix in missing if found[prefix.key] is None]
+                    progress(1 - len(missing) / len(found), "Reading the text")
+        return [row for prefix in prefixes if (row := found[prefix.key])]
+
+    def rows_along(self, text: Prefix, progress: Progress = no_progress) -> Iterator[Row]:
+        """The row before each of a reply's tokens, and the one after the last."""
+        prefix = text.with_reply(())
+
+        def report(_: float, activity: str) -> None:
+            progress(prefix.length / (text.length + 1), activity)
+
+        for token in (*text.span(), 0):
+            while (row := self.rows.get(prefix.key)) is None:
+                self.fetch([Demand(text, prefix.length, True)], report)
+            yield row
+            prefix = prefix.then(token)
 
     def row(self, context: Context, reply: Tokens = (), progress: Progress = no_progress) -> Row:
-        return self.rows_after(context, [reply], progress)[reply]
+        return self.rows_at([Prefix(context, reply)], progress)[0]
 
     def forget(self) -> None:
         super().forget()
+        self.heads.clear()
         with self.finished_lock:
+            self._marks.clear()
             self.finished.clear()
             self.stored_replies.clear()
 

@@ -12,6 +12,7 @@ from samplers.errors import LabError, blaming
 from samplers.sources.base import Progress, no_progress
 from samplers.sources.discovery import is_model_file
 from samplers.sources.model import SPLIT_PART
+from samplers.words import size_text
 
 RECOMMENDED = {
     "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M": "Writes well for its size, and runs on a laptop",
@@ -31,8 +32,7 @@ class HubModel(NamedTuple):
 
     @property
     def size_text(self) -> str:
-        size = sum(self.files.values())
-        return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+        return size_text(sum(self.files.values()))
 
 
 @contextmanager

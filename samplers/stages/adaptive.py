@@ -83,6 +83,7 @@ class FullVocabularyAdaptiveP(AdaptiveP):
     ) -> None:
         super().__init__(adaptive_target, adaptive_decay)
         self.tail, self.after_cuts = adaptive_tail, adaptive_updt_w_cur
+        self.reads_whole_row = not adaptive_updt_w_cur
         self.reference = sum(name in ("logit_bias", "penalties") for name in earlier_stages)
 
     def feedback(self, flow: Sequence[Candidates], token: int) -> float | None:
@@ -93,7 +94,7 @@ class FullVocabularyAdaptiveP(AdaptiveP):
 class RawAdaptiveP(AdaptiveP):
     """KoboldCpp's: fed the model's own probability."""
 
-    revives_masked = True
+    revives_masked = reads_whole_row = True
 
     def feedback(self, flow: Sequence[Candidates], token: int) -> float | None:
         return share_of(flow[0], token)

@@ -30,7 +30,7 @@ class LogitBias(Stage):
             *(vocabulary.suppressed if obeys_suppress_list else ()),
         ]
         pairs += [(token, -math.inf) for token in banned]
-        self.idle = not pairs
+        self.idle, self.only_lowers = not pairs, all(bias <= 0 for _, bias in pairs)
         self.tokens = np.array([token for token, _ in pairs], np.int32)
         self.amounts = np.array([bias for _, bias in pairs], F32)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from samplers import kernels
 from samplers.data import Floats, Ints, all_ids
-from samplers.stages import kernels
 
 F32 = np.float32
 HEAP_LIMIT = 128  # Up to here llama.cpp selects with a heap; above, it sorts buckets.
@@ -91,7 +91,7 @@ class Candidates:
         return kernels.locate(self.ids, tokens)
 
     def position(self, token: int) -> int:
-        return int(self.locate(np.array([token], np.int32))[0])
+        return kernels.position(self.ids, token)
 
     def shifted(self, tokens: Ints, amounts: Floats) -> "Candidates":
         """Add to the logits of the tokens that are here. A token named twice gets both."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samplers.stages import kernels
+from samplers import kernels
 from samplers.stages.candidates import F32, Candidates
 
 HEAD = 256

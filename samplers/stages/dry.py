@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from samplers import kernels
 from samplers.data import Tokens, Vocabulary
 from samplers.errors import LabError
-from samplers.stages import kernels
 from samplers.stages.candidates import F32, Candidates
 from samplers.stages.state import Stage, State
 
@@ -50,7 +50,7 @@ class Dry(Stage):
     ) -> None:
         self.multiplier, self.base = float(F32(dry_multiplier)), float(F32(dry_base))
         self.allowed, self.window = dry_allowed_length, dry_window
-        self.idle = dry_window == 0 or dry_base < 1
+        self.idle, self.only_lowers = dry_window == 0 or dry_base < 1, dry_multiplier >= 0
         if any(dry_sequence_breakers) and not vocabulary.has_texts and not self.idle:
             raise LabError("DRY needs token texts to find its breakers: give a vocabulary, or no breakers.")
         self.vocabulary, self.texts = vocabulary, dry_sequence_breakers

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from samplers import kernels
 from samplers.data import Vocabulary
-from samplers.stages import kernels
 from samplers.stages.candidates import F32, Candidates
 from samplers.stages.state import Stage, State
 
@@ -25,6 +25,9 @@ class Penalties(Stage):
         self.repeat, self.presence, self.frequency = F32(repeat_penalty), F32(presence_penalty), F32(frequency_penalty)
         self.older_repeat = F32(1 + (repeat_penalty - 1) * rep_pen_slope) if repeat_penalty > 1 else self.repeat
         self.repetition_sees_prompt, self.counts_see_prompt = repetition_sees_prompt, counts_see_prompt
+        self.only_lowers = (
+            min(repeat_penalty - 1, float(self.older_repeat) - 1, presence_penalty, frequency_penalty) >= 0
+        )
         self.sparing = vocabulary if spares_newline else None
 
     def __call__(self, candidates: Candidates, state: State) -> Candidates:
@@ -66,6 +69,8 @@ class Frequency(Penalties):
 
 
 class NgramBan(Stage):
+    only_lowers = True
+
     def __init__(self, no_repeat_ngram_size: int) -> None:
         self.size = no_repeat_ngram_size
 

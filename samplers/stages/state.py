@@ -10,6 +10,8 @@ import numpy as np
 from samplers.data import Ints
 from samplers.stages.candidates import Candidates
 
+Mark = tuple[int, int, tuple[tuple[str, tuple[np.float32, ...]], ...]]
+
 
 class _Stream:
     """The outputs of std::mt19937 for one seed. Samplers share it and keep only their place in it."""
@@ -46,6 +48,16 @@ class State:
         twin.history, twin.used, twin.memory = self.history[:], dict(self.used), dict(self.memory)
         return twin
 
+    def mark(self) -> Mark:
+        """All of it but the history."""
+        return self.used["draw"], self.used["coin"], tuple(self.memory.items())
+
+    def go_to(self, mark: Mark) -> None:
+        self.used, self.memory = {"draw": mark[0], "coin": mark[1]}, dict(mark[2])
+
+    def skip_draws(self, count: int) -> None:
+        self.used["draw"] += 2 * count
+
     def recent(self, window: int, with_prompt: bool = True) -> Ints:
         start = max(len(self.history) - window, 0 if with_prompt else self.prompt_length)
         return np.frombuffer(self.history[start:], np.int32)
@@ -76,6 +88,8 @@ class Stage:
     chance: float | None = None  # Set by a stage that acts only when a coin says so.
     idle = False  # Set when set-up found nothing to do.
     picks = False  # The draw follows at once, and uses no random number on a single candidate.
+    only_lowers = False  # It treats each token by itself, and never raises a logit.
+    reads_whole_row = False  # What it learns depends on tokens that were cut before it.
 
     def __call__(self, candidates: Candidates, state: State) -> Candidates:
         raise NotImplementedError

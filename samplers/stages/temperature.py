@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from samplers.stages import kernels
+from samplers import kernels
 from samplers.stages.candidates import F32, Candidates
 
 TOO_COLD = 1e-30  # Dividing by less overflows float32.

@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 
-from samplers.stages import kernels
+from samplers import kernels
 from samplers.stages.candidates import F32, Candidates
 
 

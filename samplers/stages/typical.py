@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from samplers import kernels
 from samplers.data import Ints
-from samplers.stages import kernels
 from samplers.stages.candidates import F32, Candidates
 
 

@@ -16,8 +16,9 @@ from samplers.notebook.workspace import NEW_SOURCE, Workspace
 from samplers.preset import Preset
 from samplers.runners.stored import StoredReply
 from samplers.sources import SAMPLES
-from samplers.sources.base import LiveSource, Progress, Source, SourceSpec
+from samplers.sources.base import LiveSource, Progress, Source
 from samplers.sources.model import Model
+from samplers.sources.spec import SourceSpec
 from samplers.ui import source_pool
 from samplers.ui.jobs import ExperimentJob, Job
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from threading import Lock
 
 from samplers.sources import SAMPLES, anchored, open_source
-from samplers.sources.base import Progress, Source, SourceSpec
+from samplers.sources.base import Progress, Source
+from samplers.sources.spec import SourceSpec
 
 _open: dict[Hashable, Source] = {}
 _borrowed: list[Source] = []

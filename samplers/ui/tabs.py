@@ -9,7 +9,7 @@ from threading import Lock
 from samplers.errors import LabError
 from samplers.notebook.store import Notebook, SavedTab
 from samplers.notebook.workspace import NEW_SOURCE, Workspace
-from samplers.sources.base import SourceSpec
+from samplers.sources.spec import SourceSpec
 from samplers.ui.session import Notice, Session
 
 CLOSING_SECONDS = 0.5  # In a reload, the old page's connection can outlast the start of the new one.

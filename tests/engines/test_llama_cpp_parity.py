@@ -12,8 +12,8 @@ from samplers.analysis.native import NativeSampler
 from samplers.engines import ENGINES
 from samplers.runners import generate
 from samplers.sources import open_source
-from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
+from samplers.sources.spec import SourceSpec
 from tests.support.presets import only, random_llama_settings
 
 RUNS = int(os.environ.get("PARITY_RUNS", 200))

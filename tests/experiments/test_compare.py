@@ -18,8 +18,9 @@ from samplers.experiments.compare import compare_replies
 from samplers.runners import generate
 from samplers.runners.reroll import Pick, Reroll, Task
 from samplers.sources import open_source
-from samplers.sources.base import Context, SourceSpec
+from samplers.sources.prefix import Context
 from samplers.sources.prompt import STORY_PROMPT, Prompt
+from samplers.sources.spec import SourceSpec
 from tests.experiments.test_sweep import plainly
 from tests.support.presets import only
 from tests.support.running import as_json, run, view

@@ -15,8 +15,9 @@ from samplers.notebook.differences import rerun
 from samplers.notebook.report import html_report, import_report
 from samplers.notebook.store import Notebook
 from samplers.sources import open_source
-from samplers.sources.base import SourceSpec, Spelling
+from samplers.sources.base import Spelling
 from samplers.sources.prompt import STORY_PROMPT, Prompt
+from samplers.sources.spec import SourceSpec
 from tests.support import stand_ins
 from tests.support.outside import lab, llama_server_process, post
 from tests.support.pages import Visitor, restart

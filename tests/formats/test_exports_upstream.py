@@ -15,8 +15,8 @@ from samplers.engines.translation import active_stages, values_in_effect
 from samplers.formats import export, read_preset
 from samplers.runners import generate
 from samplers.sources import open_source
-from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
+from samplers.sources.spec import SourceSpec
 from tests.support.outside import llama_server, npm_package, ollama, post, program
 
 BUSY = ADAPTIVE.updated(

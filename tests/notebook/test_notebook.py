@@ -23,8 +23,8 @@ from samplers.notebook.entry import Part, new_entry
 from samplers.notebook.report import html_report, import_report, measures_csv
 from samplers.notebook.store import Notebook
 from samplers.sources import open_source
-from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
+from samplers.sources.spec import SourceSpec
 from samplers.views.view import Chart, Table, Text, View
 from tests.support.running import entry_of
 

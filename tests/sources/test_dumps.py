@@ -20,10 +20,11 @@ from samplers.engines.starters import DEFAULTS
 from samplers.runners import generate
 from samplers.runners.recorded import draw_along
 from samplers.sources import SAMPLES, open_source, sample_path
-from samplers.sources.base import Context, SourceSpec
 from samplers.sources.dumps.arrays import write_dump
 from samplers.sources.hub import download_file
+from samplers.sources.prefix import Context
 from samplers.sources.prompt import Prompt
+from samplers.sources.spec import SourceSpec
 from samplers.sources.starter import STARTER
 from tests.support.outside import ROOT, post, program
 from tests.support.presets import only

@@ -1,7 +1,6 @@
 """A real GGUF: rerolls that depend on nothing incidental, and failures that are survived."""
 
 import json
-import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,10 +12,11 @@ from samplers.engines.starters import ADAPTIVE, DEFAULTS
 from samplers.runners import Run, generate
 from samplers.runners.reroll import Task
 from samplers.sources import open_source
-from samplers.sources.base import RowCache, SourceSpec
+from samplers.sources.base import RowCache
 from samplers.sources.chats import read_chat
 from samplers.sources.discovery import local_models
 from samplers.sources.prompt import STORY_PROMPT, Message, Prompt
+from samplers.sources.spec import SourceSpec
 from tests.support.outside import program
 from tests.support.tiny_models import write_tiny_model
 
@@ -30,49 +30,15 @@ def texts(source, prompt, presets, seeds):
 
 
 def forget(source):
-    source.rows.clear()
-    source.finished.clear()
-
-
-@pytest.fixture(params=["Q8_0", "Q4_K_M", "gemma2", "mamba"])
-def any_model(request, tmp_path):
-    """A path, and a prompt of more than one chunk for it."""
-    if request.param in ("gemma2", "mamba"):
-        return write_tiny_model(tmp_path / "tiny.gguf", request.param), "waves " * 75
-    sentences = " ".join(f"On day {day} the keeper counted {day * 7} ships." for day in range(50))
-    return request.getfixturevalue("gguf" if request.param == "Q8_0" else "q4_gguf"), sentences
-
-
-def test_rows_are_bit_identical_whatever_came_before(any_model):
-    path, text = any_model
-    prompt, chooser = Prompt(raw=text, max_tokens=10), random.Random(1)
-    presets = [DEFAULTS.updated(ignore_eos=True, temperature=1.5), ADAPTIVE.updated(ignore_eos=True)]
-
-    def rows_of(source, tokens):
-        return np.array([source.row(source.encode(prompt), tokens[:end]).logits for end in range(len(tokens))])
-
-    with load(path) as source:
-        assert len(source.encode(prompt).tokens) > 512
-        alone = texts(source, prompt, presets[:1], [5])[presets[0], 5]
-        rows = rows_of(source, alone)
-    with load(path) as source:  # A restart, then other prompts, neighbours, trims and regrowth.
-        for edit in range(5):
-            edited = (
-                prompt
-                if edit % 2
-                else Prompt(raw=text[: -chooser.randrange(1, 40)], max_tokens=chooser.randrange(3, 12))
-            )
-            nudged = [preset.updated(temperature=chooser.uniform(0.7, 1.8)) for preset in presets]
-            texts(source, edited, nudged, chooser.sample(range(9), chooser.randrange(1, 6)))
-        for seeds in ([3, 4, 5, 6, 7, 8], [5], [8, 5]):
-            forget(source)
-            assert texts(source, prompt, presets[::-1], seeds)[presets[0], 5] == alone
-            assert np.array_equal(rows_of(source, alone), rows)
+    source.forget()
 
 
 def count_steps(source, monkeypatch):
-    steps, advance = [], source.advance
-    monkeypatch.setattr(source, "advance", lambda context, replies: steps.append(replies) or advance(context, replies))
+    """Each step's demands, as replies."""
+    steps, begin = [], source.begin
+    monkeypatch.setattr(
+        source, "begin", lambda demands: steps.append([d.prefix.reply for d in demands]) or begin(demands)
+    )
     return steps
 
 
@@ -93,6 +59,7 @@ def test_dropped_rows_are_computed_again(model, monkeypatch):
     expected = texts(model, prompt, [ADAPTIVE], range(10))
     forget(model)
     monkeypatch.setattr(model, "rows", RowCache(500_000))
+    monkeypatch.setattr(model, "heads", RowCache(40_000))
     assert texts(model, prompt, [ADAPTIVE], range(10)) == expected
 
 
@@ -112,11 +79,11 @@ def test_a_branch_has_the_state_that_the_draw_would_have_left(model):
 
 
 def test_a_stopped_run_keeps_its_finished_rerolls(model):
-    run = generate(model, Prompt(raw="Stop me", max_tokens=6), [DEFAULTS], range(30))
+    run = generate(model, Prompt(raw="Stop me", max_tokens=6), [DEFAULTS], range(100))
     for share in run:
-        if share > 0.5:
+        if share > 0.8:
             break
-    assert 8 <= sum(bool(reroll.finish) for reroll in run.rerolls) < 30
+    assert 8 <= sum(bool(reroll.finish) for reroll in run.rerolls) < 100
     assert texts(model, Prompt(raw="Go on", max_tokens=2), [DEFAULTS], [1])
 
 

@@ -15,9 +15,10 @@ from samplers.formats import export
 from samplers.runners import Run, generate
 from samplers.runners.reroll import Task
 from samplers.sources import open_source
-from samplers.sources.base import SourceSpec, Spelling
+from samplers.sources.base import Spelling
 from samplers.sources.prompt import STORY_PROMPT, Prompt
 from samplers.sources.servers.endings import ending_of
+from samplers.sources.spec import SourceSpec
 from tests.support import stand_ins
 from tests.support.outside import lab, llama_server, post
 from tests.support.presets import only

@@ -11,7 +11,7 @@ def test_kernels_run_where_nothing_can_be_cached(tmp_path):
     shutil.copytree(ROOT / "samplers", tmp_path / "samplers", ignore=shutil.ignore_patterns("__pycache__"))
     (blocked := tmp_path / "samplers" / "stages" / "__pycache__").touch()
     folders = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
-    code = "import numpy; from samplers.stages import kernels; print(kernels.peak(numpy.float32([1, 3, 2])))"
+    code = "import numpy; from samplers import kernels; print(kernels.peak(numpy.float32([1, 3, 2])))"
     ran = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | folders, capture_output=True, text=True
     )

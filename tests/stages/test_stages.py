@@ -5,10 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from samplers import LabError, Preset, Sampler, Vocabulary
+from samplers import LabError, Preset, Sampler, Vocabulary, kernels
 from samplers.engines import ENGINES
 from samplers.engines.chain import picker_of
-from samplers.stages import kernels
 from tests.support.presets import after, only
 
 RISING = [0.1, 0.2, 0.3, 0.4]

@@ -4,7 +4,7 @@ import html
 import re
 import time
 
-from samplers.sources.base import SourceSpec
+from samplers.sources.spec import SourceSpec
 from samplers.ui import source_pool, tabs
 from samplers.ui.panels.adaptive import Adaptive
 from samplers.ui.panels.compare import Compare

@@ -12,8 +12,8 @@ from samplers.engines.starters import ADAPTIVE, DEFAULTS, STARTERS
 from samplers.formats import export, read_preset
 from samplers.formats.link import link_query
 from samplers.notebook.store import Notebook
-from samplers.sources.base import SourceSpec
 from samplers.sources.prompt import Prompt
+from samplers.sources.spec import SourceSpec
 from samplers.ui import background
 from samplers.ui.session import Session
 from tests.support.pages import Visitor, restart

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from samplers.errors import LabError, blaming
 from samplers.paths import typed_path
-from samplers.sources.base import SourceSpec
 from samplers.sources.dumps import arrays, llama_debug, perplexity, responses, tables
 from samplers.sources.dumps.dump import Dump, Recording
 from samplers.sources.dumps.opened_files import OpenedFiles
 from samplers.sources.dumps.token_texts import attach_vocabulary
+from samplers.sources.spec import SourceSpec
 from samplers.text_files import MEGABYTE, decoded, read_limited, unwrapped
 
 MAX_TEXT_BYTES = 256 * MEGABYTE

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 from samplers.data import Ints, Row, Tokens, Vocabulary
 from samplers.errors import LabError, blaming
 from samplers.paths import public_model_name
-from samplers.sources.base import Context, Progress, Source, SourceSpec, no_progress
+from samplers.sources.base import Progress, Source, no_progress
 from samplers.sources.dumps.opened_files import OpenedFiles
+from samplers.sources.prefix import Context
+from samplers.sources.spec import SourceSpec
 
 STRETCH = 256  # Draws run over this many rows at most, so that any row of a huge dump is near a start.
 MAX_VOCABULARY = 1 << 21

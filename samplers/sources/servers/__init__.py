@@ -2,12 +2,12 @@
 
 from samplers.errors import LabError
 from samplers.paths import public_model_name
-from samplers.sources.base import SourceSpec
 from samplers.sources.servers.chat_apis import OllamaServer, OpenAiServer
 from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.ik import IkServer
 from samplers.sources.servers.llama_cpp import LlamaServer
 from samplers.sources.servers.server import Server
+from samplers.sources.spec import SourceSpec
 
 
 def _chosen(names: list[str], wanted: str) -> str:

@@ -5,11 +5,12 @@ from functools import lru_cache
 import msgspec
 
 from samplers.data import Tokens
-from samplers.sources.base import Context, SourceSpec
+from samplers.sources.prefix import Context
 from samplers.sources.prompt import Prompt
 from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.server import Body
 from samplers.sources.servers.text_server import TextServer
+from samplers.sources.spec import SourceSpec
 
 UNSTATED_SLOTS = 4
 # Others may take a half-written reply for a finished turn, and list the odds for a new one without a word.

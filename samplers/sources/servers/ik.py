@@ -4,8 +4,8 @@ import math
 from contextlib import closing
 
 from samplers.data import Row, Tokens
-from samplers.sources.base import Context
 from samplers.sources.dumps.listings import ListedRow
+from samplers.sources.prefix import Context
 from samplers.sources.servers.llama_family import LlamaFamilyServer
 from samplers.sources.servers.server import Body
 from samplers.sources.servers.text_server import TextServer

@@ -8,14 +8,16 @@ import numpy as np
 
 from samplers.data import Row, Tokens, empty_row
 from samplers.errors import LabError
-from samplers.sources.base import Context, SourceSpec, Spelling
+from samplers.sources.base import Spelling
 from samplers.sources.dumps.dump import MAX_VOCABULARY
 from samplers.sources.dumps.listings import PLACEHOLDER, ListedRow
+from samplers.sources.prefix import Context
 from samplers.sources.prompt import MAX_REPLY_TOKENS, Prompt
 from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.endings import END_TOKEN_NAMES, Ending, ending_of, is_last
 from samplers.sources.servers.llama_family import LlamaFamilyServer
 from samplers.sources.servers.server import NO_ALTERNATIVES, Body, ReplyStream, StreamedToken
+from samplers.sources.spec import SourceSpec
 
 
 class _Alternative(msgspec.Struct, gc=False):

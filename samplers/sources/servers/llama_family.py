@@ -6,10 +6,11 @@ from pathlib import PureWindowsPath
 import msgspec
 
 from samplers.data import Tokens
-from samplers.sources.base import Context, SourceSpec
+from samplers.sources.prefix import Context
 from samplers.sources.prompt import Prompt
 from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.server import Body, Server
+from samplers.sources.spec import SourceSpec
 
 
 class LlamaFamilyServer(Server):

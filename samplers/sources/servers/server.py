@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 
 from samplers.data import Row, Tokens
 from samplers.paths import public_model_name
-from samplers.sources.base import Context, LiveSource, SourceSpec, Turns
+from samplers.sources.base import LiveSource, Turns
 from samplers.sources.dumps.listings import GrowingVocabulary, ListedRow
 from samplers.sources.dumps.responses import new_steps
+from samplers.sources.prefix import Context, Demand, Prefix
 from samplers.sources.prompt import MAX_REPLY_TOKENS
 from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.endings import Ending
 from samplers.sources.servers.errands import POLL_SECONDS, Errand
 from samplers.sources.servers.model_watch import ModelWatch
+from samplers.sources.spec import SourceSpec
 
 Body = dict[str, Any]
 NO_ALTERNATIVES = "lists no alternatives for its tokens, so there is no distribution to tune"
@@ -37,7 +39,8 @@ class FetchingTurns(Turns):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fetches: dict[tuple[Context, Tokens], Errand[Row]] = {}
+        self.fetches: dict[bytes, Errand[Row]] = {}
+        self.awaited: dict[bytes, bytes] = {}  # For each demand's key, that of the row that it needs first.
 
     def __exit__(self, *_: object) -> None:
         while self.fetches:
@@ -104,7 +107,7 @@ class Server(LiveSource):
         return MAX_REPLY_TOKENS
 
     def fetch_row(self, context: Context, reply: Tokens, listed: int) -> Row:
-        return self.rows.put((context, reply), self.list_row(context, reply, listed))
+        return self.rows.put(Prefix(context, reply).key, self.list_row(context, reply, listed))
 
     def listed_row(self, context: Context, reply: Tokens) -> Row:
         """Like `row`, but without waiting for a turn: for a reply that the server is writing."""
@@ -118,16 +121,25 @@ class Server(LiveSource):
         longer = self.fetch_row(context, reply, listed) if listed else row
         return longer if longer.depth > row.depth else None
 
-    def advance(self, context: Context, replies: Sequence[Tokens]) -> dict[Tokens, Row]:
+    @property
+    def at_once(self) -> int:  # type: ignore[override]
+        return self.width
+
+    def begin(self, demands: Sequence[Demand]) -> None:
+        fetches, awaited = self.turns.fetches, {prefix.key: prefix.cut(since) for prefix, since, _ in demands}
+        for first in awaited.values():
+            if first.key not in fetches:
+                fetches[first.key] = Errand(partial(self.listed_row, first.context, first.reply))
+        self.turns.awaited = {key: first.key for key, first in awaited.items()}
+
+    def finish(self) -> list[bytes]:
         """Returns within a moment even if the server hangs, perhaps with nothing. The requests stay in flight."""
-        fetches = self.turns.fetches
-        for reply in replies:
-            if (context, reply) not in fetches:
-                fetches[context, reply] = Errand(partial(self.listed_row, context, reply))
-        outcomes = {reply: fetches[context, reply].outcome for reply in replies}
+        fetches, awaited = self.turns.fetches, self.turns.awaited
+        outcomes = {key: fetches[key].outcome for key in awaited.values()}
         done, _ = wait(outcomes.values(), POLL_SECONDS, FIRST_COMPLETED)
-        ready = [reply for reply, outcome in outcomes.items() if outcome in done]
-        return {reply: fetches.pop((context, reply)).outcome.result() for reply in ready}
+        for key in (key for key, outcome in outcomes.items() if outcome in done):
+            fetches.pop(key).outcome.result()
+        return [key for key, first in awaited.items() if outcomes[first] in done]
 
     def identity(self) -> dict[str, Any]:
         return {"name": self.name, "fingerprint": self.watch.fingerprint, "server": self.kind, "width": self.width}

@@ -6,12 +6,14 @@ from contextlib import closing
 import msgspec
 
 from samplers.data import Row, Tokens
-from samplers.sources.base import Context, SourceSpec, Spelling
+from samplers.sources.base import Spelling
 from samplers.sources.dumps.listings import Listed, ListedRow
+from samplers.sources.prefix import Context
 from samplers.sources.prompt import Prompt
 from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.endings import END_TOKEN_NAMES, ending_of, is_last
 from samplers.sources.servers.server import NO_ALTERNATIVES, Body, ReplyStream, Server, StreamedToken
+from samplers.sources.spec import SourceSpec
 
 # Settings to try in turn for a row. A server may list nothing when its pick ends the reply.
 PROBES: list[Body] = [{"temperature": 0}, *({"temperature": 2, "top_p": 1, "seed": seed} for seed in (1, 2, 3))]

@@ -3,7 +3,6 @@
 import os
 import signal
 from contextlib import suppress
-from typing import Any
 
 import psutil
 
@@ -19,24 +18,14 @@ def main() -> None:
         # The model takes every core; the sliders and the browser come first.
         psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10))
 
-    from samplers.sources.worker.llama import Llama
-    from samplers.sources.worker.slots import Slots
+    from samplers.sources.worker.service import Service
 
-    methods: dict[str, Any] = {}
-
-    def load(path: str, settings: dict[str, int] | None) -> dict[str, Any]:
-        llama = Llama(path, settings, lambda share: send(replies, ("progress", share)))
-        methods.update(tokenize=llama.tokenize, encode=llama.encode)
-        if settings is not None:
-            methods["advance"] = Slots(llama).advance
-        return llama.facts()
-
-    methods["load"] = load
+    service = Service(lambda progress: send(replies, ("progress", progress)))
     with suppress(EOFError, BrokenPipeError):
         while True:
             (method, *arguments), _ = receive(requests)
             try:
-                result, rows = methods[method](*arguments) if method == "advance" else (methods[method](*arguments), [])
+                result, rows = getattr(service, method)(*arguments)
             except Exception as error:
                 send(replies, ("error", explain(error)))
             else:

@@ -4,8 +4,8 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,20 +37,32 @@ class WorkerProcess:
         )
         self.stop = weakref.finalize(self, _end, self.process, self._log)
 
-    def call(self, *request: Any, progress: Callable[[float], None] = lambda _: None) -> tuple[Any, list[Floats]]:
+    def call(self, *request: Any, progress: Callable[[Any], None] = lambda _: None) -> tuple[Any, list[Floats]]:
         """The result, and any rows that came with it."""
-        pipes: Any = self.process
+        self.ask(*request)
+        return self.answer(progress)
+
+    @contextmanager
+    def _talking(self) -> Iterator[Any]:
         try:
-            send(pipes.stdin, request)
-            (kind, value), rows = receive(pipes.stdout)
-            while kind == "progress":
-                progress(value)
-                (kind, value), rows = receive(pipes.stdout)
+            yield self.process
         except (EOFError, BrokenPipeError):
             raise self._crash() from None
         except BaseException:
             self.stop()  # Its reply is still to come, and would be taken for the next request's.
             raise
+
+    def ask(self, *request: Any) -> None:
+        """The answer must be read before the next request."""
+        with self._talking() as pipes:
+            send(pipes.stdin, request)
+
+    def answer(self, progress: Callable[[Any], None] = lambda _: None) -> tuple[Any, list[Floats]]:
+        with self._talking() as pipes:
+            (kind, value), rows = receive(pipes.stdout)
+            while kind == "progress":
+                progress(value)
+                (kind, value), rows = receive(pipes.stdout)
         if kind == "error":
             raise LabError(value)
         return value, rows

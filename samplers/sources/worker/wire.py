@@ -1,12 +1,30 @@
 """Messages between the app and a model's process: a length, then MessagePack. Rows of logits follow it bare."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from io import BufferedIOBase
 from typing import Any
 
 import msgspec
 
 from samplers.data import Floats, empty_row
+from samplers.sources.prefix import Prefix
+
+
+class RecentPrefixes:
+    """Those of the last two requests. Both ends keep them, so that a request can name one by its key."""
+
+    def __init__(self) -> None:
+        self._last: dict[bytes, Prefix] = {}
+        self._earlier: dict[bytes, Prefix] = {}
+
+    def add(self, prefixes: Iterable[Prefix]) -> None:
+        self._earlier, self._last = self._last, {prefix.key: prefix for prefix in prefixes}
+
+    def __contains__(self, key: bytes) -> bool:
+        return key in self._last or key in self._earlier
+
+    def __getitem__(self, key: bytes) -> Prefix:
+        return self._last.get(key) or self._earlier[key]
 
 
 def send(stream: BufferedIOBase, message: Any, rows: Sequence[Floats] = ()) -> None:

@@ -11,8 +11,9 @@ from samplers.paths import data_path, last_component
 from samplers.runners import generate
 from samplers.runners.recording import record
 from samplers.sources import SAMPLES, anchored, hub
-from samplers.sources.base import LiveSource, SourceSpec
+from samplers.sources.base import LiveSource
 from samplers.sources.discovery import local_models
+from samplers.sources.spec import SourceSpec
 from samplers.ui.dialogs.common import choose_preset, errors_shown, plain, progress_bar
 from samplers.ui.panels.panel import Panel
 from samplers.ui.session import Session

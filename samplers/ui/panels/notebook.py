@@ -14,7 +14,7 @@ from samplers.notebook.report import entry_body, html_report, measures_csv
 from samplers.notebook.store import Notebook
 from samplers.notebook.workspace import NEW_SOURCE, NO_PLACE, Workspace, merged_votes
 from samplers.sources import anchored
-from samplers.sources.base import SourceSpec
+from samplers.sources.spec import SourceSpec
 from samplers.ui import source_pool, tabs
 from samplers.ui import widgets as w
 from samplers.ui.jobs import Job

@@ -15,7 +15,8 @@ from samplers.notebook.entry import Entry, Part, new_entry
 from samplers.notebook.workspace import Workspace
 from samplers.registry import experiment, tabs_of
 from samplers.sources import SAMPLES
-from samplers.sources.base import LiveSource, Progress, Source, SourceSpec, no_progress
+from samplers.sources.base import LiveSource, Progress, Source, no_progress
+from samplers.sources.spec import SourceSpec
 from samplers.sources.starter import get_starter, starter_path
 from samplers.ui import widgets as w
 from samplers.ui.jobs import ExperimentJob, Outcome

@@ -10,7 +10,7 @@ import htpy as h
 import numpy as np
 from markupsafe import escape
 
-from samplers.analysis.reply_position import ReplyPosition
+from samplers.analysis.reply_position import ReplyPosition, remembered_standing
 from samplers.analysis.text_measures import unlikely_picks
 from samplers.data import UNSEEN, Tokens
 from samplers.errors import LabError
@@ -21,6 +21,7 @@ from samplers.experiments.spec import LETTERS
 from samplers.figures.style import visible
 from samplers.runners.reroll import Reroll
 from samplers.sources.base import LiveSource, Spelling
+from samplers.sources.prefix import Prefix
 from samplers.ui import widgets as w
 from samplers.ui.panels.controls import ControlsPanel
 from samplers.ui.panels.panel import Shown
@@ -148,10 +149,12 @@ class RepliesPanel(ControlsPanel):
         if pick.token >= UNSEEN:
             return "This draw is unknown: the dump lists too few tokens here."
         found = [(reroll.vocabulary.text(pick.token), pick.p_original, percent(pick.p))]
-        if not isinstance(source, LiveSource) or all(
-            source.cached(task.context, path[:end]) for end in range(index + 1)
+        if standing := (
+            remembered_standing(source, Prefix(task.context, path), task.preset, task.seed)
+            if isinstance(source, LiveSource)
+            else ReplyPosition.at(source, task.context, path, task.seed).standing(task.preset)
         ):
-            sampler, at, doubt = ReplyPosition.at(source, task.context, path, task.seed).standing(task.preset)
+            sampler, at, doubt = standing
             odds = odds_of(sampler, at, toss=True, doubt=doubt)
             ids = [
                 *[pick.token] * (not math.isnan(pick.p_original)),

@@ -1,4 +1,4 @@
-"""Compiled loops under the stages.
+"""Compiled loops over logits.
 
 Sums run left to right in float32, as llama.cpp's do: their rounding decides where top-p and top-n-sigma cut.
 Scans test a whole block at once, which compiles to vector instructions, and look inside only on a hit.
@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 
 from samplers.data import Floats, Ints
-from samplers.stages.instructions import BLOCK, block_above, fused_multiply_add, trailing_zeros
+from samplers.instructions import BLOCK, block_above, fused_multiply_add, trailing_zeros
 
 F32 = np.float32
 
@@ -256,19 +256,70 @@ def pick(ids: Ints, logits: Floats, u: float) -> int:
 
 
 @kernel
+def position(ids: Ints, token: int) -> int:
+    """Where a token stands among `ids`, or −1."""
+    if token < len(ids) and ids[token] == token:
+        return token
+    for at in range(len(ids)):
+        if ids[at] == token:
+            return at
+    return -1
+
+
+@kernel
+def chance_of(ids: Ints, logits: Floats, token: int) -> float:
+    at = position(ids, token)
+    if at < 0:
+        return 0.0
+    best, total = F32(peak(logits)), 0.0
+    for logit in logits:
+        total += math.exp(np.float64(logit - best))
+    return math.exp(np.float64(logits[at] - best)) / total
+
+
+@kernel
+def head(logits: Floats, stand_in: int) -> tuple[Ints, Floats, float, float]:
+    """The ids and logits above a floor, then the stand-in at that floor; the best logit; and the log of the total.
+
+    The floor is the lowest of the maxima of 64 lanes, which leaves about 300 tokens above it.
+    """
+    best = F32(peak(logits))
+    floor = lane_maxima(logits, min(BLOCK, len(logits))).min() if math.isfinite(best) else best
+    floor = floor if floor < best else np.nextafter(best, F32(-math.inf))
+    above = indices_at_least(logits, np.nextafter(floor, F32(math.inf)))
+    ids, values = np.full(len(above) + 1, stand_in, np.int32), np.full(len(above) + 1, floor, F32)
+    for at in range(len(above)):
+        ids[at], values[at] = above[at], logits[above[at]]
+    return ids, values, float(best), float(best) + math.log(vector_exp_sum(logits, best, F32(80)))
+
+
+@kernel
+def clear_cut(given: Floats, ids: Ints, kept: Floats, is_ranked: bool) -> tuple[bool, int]:
+    """Whether no tie had a part in what a cut kept, or in its order; and the highest id that it kept."""
+    lowest, highest_id, is_clear = kept[0], ids[0], True
+    for at in range(1, len(kept)):
+        is_clear &= not is_ranked or kept[at] < kept[at - 1]
+        lowest, highest_id = min(lowest, kept[at]), max(highest_id, ids[at])
+    count = 0
+    for logit in given:
+        count += logit >= lowest
+    return is_clear and count == len(kept), int(highest_id)
+
+
+@kernel
 def locate(ids: Ints, tokens: Ints) -> Ints:
     """Where each token stands among `ids`, or −1."""
     found = np.empty(len(tokens), np.int32)
-    table = np.empty(0, np.int32)
+    table, is_small = np.empty(0, np.int32), len(ids) * len(tokens) < 1 << 16
     for i, token in enumerate(tokens):
-        if token < len(ids) and ids[token] == token:
-            found[i] = token
+        if is_small or (token < len(ids) and ids[token] == token):
+            found[i] = position(ids, token)
             continue
         if not len(table):
             table = np.full(tokens.max() + 1, -1, np.int32)
-            for position, candidate in enumerate(ids):
+            for at, candidate in enumerate(ids):
                 if candidate < len(table):
-                    table[candidate] = position
+                    table[candidate] = at
         found[i] = table[token]
     return found
 

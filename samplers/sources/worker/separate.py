@@ -1,0 +1,81 @@
+"""A cache for each sequence, and one shape of batch: a token for every sequence, whether it is in use or not.
+
+This is for width 1, which is llama-server's own arithmetic, and for builds on which a shared cache changes the bits.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from samplers.sources.memory_plan import MemoryPlan
+from samplers.sources.prefix import Prefix
+from samplers.sources.worker.cache import PADDING, Cache, CacheFullError, Logits, RepackedError, Text
+from samplers.sources.worker.decoder import Layout, State
+from samplers.sources.worker.llama import Llama
+
+SAVED = -1  # The id of a text that is held outside the cache.
+
+
+class SeparateCache(Cache):
+    def __init__(self, llama: Llama, plan: MemoryPlan, layout: Layout) -> None:
+        super().__init__(llama, plan, layout)
+        self.at_once = layout.sequences
+        self._saved: State | None = None
+
+    def reserve(self, text: Text, count: int) -> None:
+        if (tokens := text.length + count) > self.decoder.cells:
+            if tokens > self.plan.most_cells:
+                raise CacheFullError(self.plan.refusal(tokens))
+            self._repack(tokens)
+            raise RepackedError
+
+    def _drop(self, text: Text) -> None:
+        self.decoder.trim(text.id)
+        self.texts.remove(text)
+
+    def branch(self, donor: Text | None, length: int, prefix: Prefix) -> Text:
+        idle = [text for text in self.texts if text.id != SAVED and text not in self.in_hand]
+        free = set(range(self.at_once)) - {text.id for text in self.texts}
+        if donor in idle:  # Going back in place costs less than a copy.
+            self.decoder.trim(donor.id, length)
+            donor.prefix, donor.length = prefix, length
+            return donor
+        if not free:
+            self._drop(oldest := min(idle, key=lambda text: text.used))
+            free = {oldest.id}
+        self.texts.append(text := Text(min(free), prefix, length))
+        if donor:
+            state = self._saved if donor.id == SAVED else self.decoder.save(donor.id)
+            assert state is not None
+            self.decoder.restore(state, text.id)
+            self.decoder.trim(text.id, length)
+        return text
+
+    def checkpoint(self, text: Text) -> None:
+        if not self.rewinds and not text.written:
+            self._saved = self.decoder.save(text.id)
+            self.texts = [other for other in self.texts if other.id != SAVED]
+            self.texts.append(replace(text, id=SAVED, is_checkpoint=True))
+
+    def read(self, text: Text, count: int) -> Logits:
+        entries = [(text.id, text.length + at, token) for at, token in enumerate(text.next_tokens(count))]
+        text.length += count
+        return self.decoder.decode(entries, int(not text.written))
+
+    def step(self, texts: Sequence[Text]) -> list[Logits]:
+        for text in texts:
+            self.reserve(text, 1)
+        idle = [text for text in self.texts if text.id != SAVED and text not in texts]
+        for text in idle:
+            if not self.rewinds or text.length >= self.decoder.cells:  # It could not take a token and give it back.
+                self._drop(text)
+        entries = [(sequence, 0, PADDING) for sequence in range(self.at_once)]
+        for text in self.texts:
+            if text.id != SAVED:
+                entries[text.id] = (text.id, text.length, text.next_tokens(1)[0] if text in texts else PADDING)
+        rows, moved = self.decoder.decode(entries, len(entries)), {text.id for text in texts}
+        for sequence, position, _ in entries:
+            if sequence not in moved:
+                self.decoder.trim(sequence, position)
+        for text in texts:
+            text.length += 1
+        return [rows[text.id] for text in texts]

@@ -1,0 +1,89 @@
+"""What the app can ask of a model's process."""
+
+from array import array
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from samplers.data import UNSEEN, Floats
+from samplers.errors import LabError
+from samplers.sources.prefix import Context, Demand, Prefix
+from samplers.sources.spec import SourceSpec
+from samplers.sources.worker.llama import Llama
+from samplers.sources.worker.memory import plan_memory
+from samplers.sources.worker.scheduler import Scheduler
+from samplers.sources.worker.separate import SeparateCache
+from samplers.sources.worker.shapes import STEP_SIZES
+from samplers.sources.worker.shared import SharedCache
+from samplers.sources.worker.wire import RecentPrefixes
+
+Answer = tuple[Any, list[Floats]]
+
+
+class Service:
+    """Each public method answers the request of its name."""
+
+    def __init__(self, report: Callable[[Any], None]) -> None:
+        self._report, self._recent = report, RecentPrefixes()
+
+    def vocabulary(self, path: str) -> Answer:
+        return Llama(path, None).facts(), []
+
+    def plan(self, path: str, spec: dict[str, Any]) -> Answer:
+        return plan_memory(path, msgspec.convert(spec, SourceSpec))[0], []
+
+    def load(self, path: str, fields: dict[str, Any]) -> Answer:
+        from samplers.kernels import head  # Numba takes a moment to load, and a plan or a vocabulary does not need it.
+
+        self._head, spec = head, msgspec.convert(fields, SourceSpec)
+        plan, layout = plan_memory(path, spec)
+        summary = " ".join(plan.sentences())
+        try:
+            llama = self._llama = Llama(path, spec, lambda share: self._report((share, summary)))
+        except LabError as error:
+            raise LabError(f"{error} {summary}" if "alloc" in str(error) else str(error)) from error
+        cache = (SharedCache if layout.shared else SeparateCache)(llama, plan, layout)
+        self._scheduler = Scheduler(cache)
+        settings = {"context": plan.limit, "width": plan.width, "threads": llama.threads}
+        return llama.facts() | {
+            "settings": settings | {"gpu_layers": llama.gpu_layers},
+            "plan": plan,
+            "at_once": cache.at_once,
+            "full_step": min(cache.at_once, max(STEP_SIZES)) if layout.shared else cache.at_once,
+            "revisits_cheaply": layout.shared and cache.rewinds,
+        }, []
+
+    def tokenize(self, text: str) -> Answer:
+        return self._llama.tokenize(text), []
+
+    def encode(self, prompt: dict[str, Any]) -> Answer:
+        return self._llama.encode(prompt), []
+
+    def forget(self) -> Answer:
+        self._scheduler.forget()
+        return None, []
+
+    def _prefix(self, head: bytes | list[int], tail: bytes | int | None) -> Prefix:
+        """From a recent prefix's key and perhaps one more token; or from a prompt and a reply."""
+        tokens = array("i", () if tail is None else [tail] if isinstance(tail, int) else tail)
+        every = tokens if isinstance(head, bytes) else [*head, *tokens]
+        if every and not 0 <= min(every) <= max(every) < self._llama.size:
+            raise LabError(f"A token id is outside this model's vocabulary of {self._llama.size:,}.")
+        if isinstance(head, bytes):
+            return self._recent[head].then(tokens[0]) if tokens else self._recent[head]
+        return Prefix(Context(tuple(head)), tokens)
+
+    def advance(self, lines: list[tuple[Any, Any, int, bool]]) -> Answer:
+        demands = [Demand(self._prefix(head, tail), since, whole) for head, tail, since, whole in lines]
+        self._recent.add(demand.prefix for demand in demands)
+        reached = self._scheduler.advance(demands)
+        heads = [self._head(row.logits, UNSEEN) for row in reached]
+        # A prompt's own row is always sent whole, since reading the prompt again would be slow.
+        are_whole = [demands[row.demand].whole or not row.length for row in reached]
+        rows = [
+            (row.demand, row.length, is_whole, ids.data, logits.data, best, log_total)
+            for row, is_whole, (ids, logits, best, log_total) in zip(reached, are_whole, heads, strict=True)
+        ]
+        whole = [row.logits for row, is_whole in zip(reached, are_whole, strict=True) if is_whole]
+        return (rows, self._scheduler.activity), whole
