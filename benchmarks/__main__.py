@@ -9,19 +9,30 @@ import click
 
 from benchmarks.common import Bench
 from samplers.sources.starter import STARTER, get_starter
+from tests.support.tiny_models import LAYER_OF_AN_8B, PLAIN_TEMPLATE, quantised, write_tiny_model
 
-SECTIONS = ("sampling", "sweep", "rerolls", "server", "browser", "storage")
+SECTIONS = ("sampling", "sweep", "rerolls", "server", "size", "browser", "storage")
 
 
 @click.command()
 @click.argument("sections", nargs=-1, type=click.Choice(SECTIONS))
 @click.option("--server", type=click.Path(exists=True), help="A llama-server compiled for this machine.")
-@click.option("--large", is_flag=True, help="Use the 360M model instead of the 135M.")
-def main(sections: tuple[str, ...], server: str | None, large: bool) -> None:
-    model = get_starter(repository=STARTER.replace("135M", "360M") if large else STARTER)
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["SAMPLER_LAB_HOME"] = folder
-        bench = Bench(model, server, Path(folder))
+@click.option(
+    "--model", type=click.Choice(("135M", "360M", "layer")), default="135M", help="`layer` is one of an 8B's."
+)
+@click.option("--quantisation", default="Q8_0")
+def main(sections: tuple[str, ...], server: str | None, model: str, quantisation: str) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        path = (
+            write_tiny_model(folder / "layer.gguf", extra=PLAIN_TEMPLATE, size=4096, shape=LAYER_OF_AN_8B)
+            if model == "layer"
+            else get_starter(repository=STARTER.replace("135M", model))
+        )
+        if model == "layer" or quantisation != "Q8_0":
+            path = quantised(path, folder / f"{quantisation}.gguf", quantisation)
+        os.environ["SAMPLER_LAB_HOME"] = name
+        bench = Bench(path, server, folder)
         for section in sections or SECTIONS:
             print(f"\n## {section}\n\n| Work | Peer | Sampler Lab | Ratio | Goal |\n|---|---|---|---|---|", flush=True)
             import_module(f"benchmarks.{section}").run(bench)

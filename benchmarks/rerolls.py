@@ -1,6 +1,5 @@
-"""Rerolls as one batch, against `Llama.create_completion` one by one, with the same threads."""
+"""Rerolls as one batch, against `Llama.create_completion` one by one, with the same threads and flash attention."""
 
-from functools import partial
 from typing import Any
 
 import llama_cpp
@@ -9,14 +8,13 @@ from benchmarks.common import ENDLESS, QUESTIONS, Bench, alternating, report, re
 from samplers.runners import generate
 from samplers.sources import open_live
 from samplers.sources.prompt import Prompt
-from samplers.sources.spec import SourceSpec
 from samplers.sources.worker.llama import default_threads
 
 TEMPERATURES = (0.8, 0.6, 1.0, 1.2)
 
 
-def _compare(bench: Bench, llama: Any, presets: int, seeds: int, width: int, goal: float, note: str = "") -> None:
-    with open_live(SourceSpec(str(bench.model), width=width)) as source:
+def _compare(bench: Bench, llama: Any, presets: int, seeds: int, goal: float) -> None:
+    with open_live(str(bench.model)) as source:
         prompts = [Prompt().asking(f"{QUESTIONS[0]} Call the fox {name}.") for name in ("Ada", "Bo", "Cy")]
         contexts = [list(source.encode(prompt).tokens) for prompt in prompts]
         variants = [ENDLESS.updated(temperature=temperature) for temperature in TEMPERATURES[:presets]]
@@ -35,14 +33,15 @@ def _compare(bench: Bench, llama: Any, presets: int, seeds: int, width: int, goa
         # Its logit_bias is slow, so the peer may end a reply early, and its time is scaled to 64 tokens each.
         theirs *= 64 * len(written) / sum(written)
         work = f"{seeds} rerolls" if presets == 1 else f"{presets} presets × {seeds} seeds"
-        report(f"{work}, width {width}{note}", theirs, seconds, goal)
-        if presets > 1 and width == 8:
+        report(work, theirs, seconds, goal)
+        if presets > 1:
             report_alone("the same run again", shown(timed(lambda: ours(2))), "instant")
 
 
 def run(bench: Bench) -> None:
-    load = partial(llama_cpp.Llama, str(bench.model), n_threads=default_threads(), verbose=False)
-    llama = load()
-    for presets, seeds, width, goal in ((1, 8, 8, 2), (1, 16, 16, 3), (4, 8, 8, 2), (4, 8, 16, 3)):
-        _compare(bench, llama, presets, seeds, width, goal)
-    _compare(bench, load(flash_attn=True), 1, 8, 8, 2, ", the peer with flash attention turned on")
+    threads = default_threads()
+    llama = llama_cpp.Llama(
+        str(bench.model), n_threads=threads, n_threads_batch=threads, flash_attn=True, verbose=False
+    )
+    for presets, seeds, goal in ((1, 8, 2), (4, 8, 3.5)):
+        _compare(bench, llama, presets, seeds, goal)

@@ -12,6 +12,7 @@ from samplers.sources import open_live
 from samplers.sources.prompt import Message, Prompt
 from samplers.sources.spec import SourceSpec
 from samplers.sources.worker.llama import default_threads
+from samplers.words import counted
 from tests.support.outside import free_port, post, serving
 
 
@@ -45,30 +46,25 @@ def _same_text(bench: Bench) -> None:
     report_alone("the server's very text, at width 1", f"{sum(same)} of {len(same)}", "all")
 
 
-def run(bench: Bench) -> None:
-    if not bench.server:
-        print("Skipped: give --server. conda-forge's build is too slow to be a fair peer.")
-        return
-    _same_text(bench)
-    prompts = [Prompt().asking(f"{QUESTIONS[0]} Call the fox {name}.") for name in ("Ada", "Bo", "Cy")]
-    with _server(bench, 16) as url, open_live(SourceSpec(str(bench.model), width=16)) as source:
+def _fresh(bench: Bench, count: int, goal: float) -> None:
+    prompts = [Prompt().asking(f"{QUESTIONS[0]} Call the fox {name}.") for name in ("Ada", "Bo", "Cy", "Di", "Ed")]
+    with _server(bench, count) as url, open_live(str(bench.model)) as source:
         times = alternating(
-            lambda n: _ask(url, source.encode(prompts[n]).tokens, ENDLESS, 16),
-            lambda n: generate(source, prompts[n], [ENDLESS], range(1, 17)).complete(),
+            lambda n: _ask(url, source.encode(prompts[n]).tokens, ENDLESS, count),
+            lambda n: generate(source, prompts[n], [ENDLESS], range(1, count + 1)).complete(),
+            len(prompts),
         )
-        report("16 rerolls, 16 slots", *times, 1.5)
+        report(f"{counted(count, 'fresh reroll')}, {counted(count, 'slot')}", *times, goal)
+
+
+def _nudges(bench: Bench) -> None:
     with _server(bench, 8) as url, open_live(str(bench.model)) as source:
-        story = source.vocabulary.decode(bench.recorded[1][:128])
-        turns = [
-            Message(role, f"Part {n}. {text}")
-            for n in range(13)
-            for role, text in (("user", "Go on."), ("assistant", story))
-        ]
-        chat = Prompt((*turns, Message("user", QUESTIONS[0])))
-        tokens = source.encode(chat).tokens
-        for name, key, start, step in (
-            ("temperature", "temperature", 0.8, 0.01),
-            ("min-p", "min_p", 0.05, 0.005),
+        story, turns = source.vocabulary.decode(bench.recorded[1][:128]), [Message("user", QUESTIONS[0])]
+        while len(tokens := source.encode(chat := Prompt(tuple(turns))).tokens) < 1950:
+            turns[:0] = [Message("user", f"Go on with part {len(turns)}."), Message("assistant", story)]
+        for name, key, start, step, goal in (
+            ("temperature", "temperature", 0.8, 0.01, 2),
+            ("min-p", "min_p", 0.05, 0.005, 2.5),
         ):
             first, *nudged = (ENDLESS.updated(**{key: start + step * n}) for n in range(11))
             _ask(url, tokens, first, 8)
@@ -77,4 +73,14 @@ def run(bench: Bench) -> None:
             for preset in nudged:
                 peer += timed(lambda: _ask(url, tokens, preset, 8))  # noqa: B023
                 ours += timed(lambda: generate(source, chat, [preset], range(1, 9)).complete())  # noqa: B023
-            report(f"ten nudges of {name}, 8 rerolls each, {len(tokens):,}-token chat", peer, ours, 2)
+            report(f"ten nudges of {name}, 8 rerolls each, {len(tokens):,}-token chat", peer, ours, goal)
+
+
+def run(bench: Bench) -> None:
+    if not bench.server:
+        print("Skipped: give --server. conda-forge's build is too slow to be a fair peer.")
+        return
+    _same_text(bench)
+    _fresh(bench, 16, 1.1)
+    _fresh(bench, 1, 0.9)
+    _nudges(bench)

@@ -56,7 +56,9 @@ class Experiment(Generic[S, R]):
 
     def run(self, source: Source, spec: S, progress: Monitor | None = None) -> R:
         source.check_unchanged()
-        return self.compute(source, spec.fitted_to(source), progress or Monitor())
+        spec, monitor = spec.fitted_to(source), progress or Monitor()
+        monitor.caveats = spec.dropped_turns(source)
+        return monitor.qualified(self.compute(source, spec, monitor))
 
     def view(self, result: R) -> View:
         return msgspec.structs.replace(self.describe(result), basis=result.basis, caveats=list(result.caveats))

@@ -1,10 +1,12 @@
 """Starting the app, and getting a model for it."""
 
 import os
+from typing import Any
 
 import click
 
-from samplers.cli.output import progress_bar, say, say_table
+from samplers.cli.options import MODEL_OPTIONS, json_option, with_options
+from samplers.cli.output import progress_bar, say, say_json, say_table
 from samplers.paths import APP_FOLDER
 
 
@@ -50,4 +52,16 @@ def get_model(address: str | None) -> None:
     say(str(path))
 
 
-COMMANDS = [serve, get_model]
+@click.command()
+@click.argument("location", metavar="GGUF")
+@with_options(*MODEL_OPTIONS, json_option)
+def fit(as_json: bool, **settings: Any) -> None:
+    """Say how much memory a model and its cache would take, without loading it."""
+    from samplers.sources import plan_for
+    from samplers.sources.spec import SourceSpec
+
+    plan = plan_for(SourceSpec(**settings))
+    say_json(plan.as_json()) if as_json else say("\n".join(plan.sentences()))
+
+
+COMMANDS = [serve, get_model, fit]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import partial, reduce, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,6 +23,27 @@ engine_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 position_option = click.option("--position", type=int, help="A dump's row, from 0.")
+MODEL_OPTIONS = [
+    click.option("--context", type=int, default=0, help="The most tokens in a text.  [default: the model's limit]"),
+    click.option("--threads", type=int, default=0, help="CPU threads.  [default: the cores]"),
+    click.option("--gpu-layers", type=int, default=-1, help="Layers on the GPU.  [default: all]"),
+    click.option(
+        "--width",
+        type=int,
+        default=0,
+        help="The batch size whose arithmetic a model uses: 1 matches llama-server. For a server, requests at once.  "
+        "[default: 8, or the server's slots]",
+    ),
+    click.option(
+        "--cache-type",
+        type=str.lower,
+        metavar="TYPE",
+        default="f16",
+        show_default=True,
+        help="q8_0 about halves the cache's memory, and q4_0 quarters it. Both change the texts.",
+    ),
+    click.option("--cpu-experts", is_flag=True, help="Keep a mixture-of-experts model's experts out of GPU memory."),
+]
 _SHARED = [
     click.argument("location", metavar="SOURCE"),
     click.option(
@@ -36,14 +57,12 @@ _SHARED = [
     click.option("--system", default="", help="A system prompt."),
     click.option("--reply-start", default="", help="Text that the reply starts with."),
     click.option("--chat", metavar="FILE", help="Messages, a SillyTavern chat, or a front end's request body."),
+    click.option("--drop-turns", is_flag=True, help="Leave out a chat's oldest turns if it is too long for the model."),
     click.option("--thinking/--no-thinking", default=None, help="For thinking models."),
     click.option("--max-tokens", type=int, help="The reply's length.  [default: 64]"),
     click.option("--stop", multiple=True, help="End the reply at this text."),
     click.option("--seed", type=int, default=1, show_default=True, help="Reroll i uses this plus i."),
-    click.option("--context", type=int, default=0, help="A GGUF's context size.  [default: 4096]"),
-    click.option("--threads", type=int, default=0, help="CPU threads.  [default: the cores]"),
-    click.option("--gpu-layers", type=int, default=-1, help="Layers on the GPU.  [default: all]"),
-    click.option("--width", type=int, default=0, help="Rerolls decoded at once; it changes the text.  [default: 8]"),
+    *MODEL_OPTIONS,
     click.option(
         "--vocabulary", default="", metavar="FILE", help="A GGUF or tokenizer.json, for a dump that has only ids."
     ),
@@ -72,7 +91,7 @@ class Invocation:
         try:
             result = experiment(kind).run(self.source, self.inputs.spec(experiment(kind).spec, **fields), monitor)
         except (Exception, KeyboardInterrupt) as error:
-            unfinished = monitor.so_far and monitor.so_far("failed" if isinstance(error, Exception) else "stopped")
+            unfinished = monitor.unfinished("failed" if isinstance(error, Exception) else "stopped")
             if unfinished and experiment(kind).view(unfinished).texts:
                 self._save(kind, unfinished)
                 show(unfinished)
@@ -137,7 +156,7 @@ def _prompt(given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     changes = {
         key: given[key] for key in ("reply_start", "thinking", "max_tokens", "stop") if given[key] not in (None, "", ())
     }
-    return replace(prompt, **changes), request
+    return replace(prompt, drop_turns=given["drop_turns"], **changes), request
 
 
 @contextmanager
@@ -175,6 +194,10 @@ def _opened(given: dict[str, Any], several: bool) -> Iterator[Invocation]:
         yield Invocation(source, inputs.but(presets=presets or (default,)), progress, given["as_json"], given["save"])
 
 
+def with_options(*options: Any) -> Callable[[Any], Any]:
+    return lambda function: reduce(lambda inner, option: option(inner), reversed(options), function)
+
+
 def sampling_command(*own_options: Any, several: bool = False) -> Callable[[Callable[..., None]], click.Command]:
     """Makes a command of a function that takes an `Invocation` and its own options."""
 
@@ -186,8 +209,6 @@ def sampling_command(*own_options: Any, several: bool = False) -> Callable[[Call
             with _opened(given, several) as invocation:
                 function(invocation, **{name: given[name] for name in own})
 
-        for option in reversed((_SHARED[0], *own_options, *_SHARED[1:])):
-            command = option(command)
-        return click.command()(command)
+        return click.command()(with_options(_SHARED[0], *own_options, *_SHARED[1:])(command))
 
     return make

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, Generic, Literal, Self, TypeVar
 
@@ -19,6 +19,7 @@ from samplers.sources.base import LiveSource, Progress, Source, Spelling, live, 
 from samplers.sources.dumps.dump import Dump
 from samplers.sources.prompt import STORY_PROMPT, Prompt
 from samplers.sources.spec import SourceSpec
+from samplers.words import counted
 
 LETTERS = "ABCDEF"
 MAX_SEED = 2**32 - 2 - 1024
@@ -92,6 +93,16 @@ class Spec(Inputs, frozen=True, kw_only=True):
     def same_as(self, other: "Spec") -> bool:
         names = ([preset.name for preset in spec.lettered.values()] for spec in (self, other))
         return self == other and next(names) == next(names)
+
+    def dropped_turns(self, source: Source) -> list[str]:
+        """Says so, if the source does not get all of a chat."""
+        if not isinstance(source, LiveSource):
+            return []
+        most = max(len(prompt.messages) - len(source.fitting(prompt).messages) for prompt in self.prompts)
+        return [
+            f"The chat and its reply do not fit in the context of {source.context_size:,} tokens, so "
+            f"{'up to ' * (len(self.prompts) > 1)}{counted(most, 'old turn')} had to be left out."
+        ] * bool(most)
 
     def digest(self) -> str:
         return digest_of(self)
@@ -189,12 +200,22 @@ class Result(Generic[SpecT]):
     status: Status = "done"
 
 
+ResultT = TypeVar("ResultT", bound=Result[Any])
+
+
 class Monitor:
     """Hears a run's progress, and may end it by raising. The run leaves in `so_far` a way to get what it has."""
 
     def __init__(self, report: Progress = no_progress) -> None:
         self._report = report
         self.so_far: Callable[[Status], Result[Any]] | None = None
+        self.caveats: Sequence[str] = ()  # These hold for whatever the run comes to.
+
+    def qualified(self, result: ResultT) -> ResultT:
+        return replace(result, caveats=[*self.caveats, *result.caveats]) if self.caveats else result
+
+    def unfinished(self, status: Status) -> Result[Any] | None:
+        return self.qualified(so_far(status)) if (so_far := self.so_far) else None
 
     def __call__(self, share: float, activity: str) -> None:
         self._report(share, activity)

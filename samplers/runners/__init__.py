@@ -14,6 +14,8 @@ from samplers.sources.base import LiveSource, Progress, no_progress
 from samplers.sources.prefix import Context, Prefix
 from samplers.sources.prompt import Prompt
 
+COUNTED_A_STEP = 64  # A larger run's progress is counted less often, or counting would outweigh the work.
+
 
 class Run:
     """Iterating does the work a step at a time; stop iterating to stop. `rerolls` grow as it goes."""
@@ -43,8 +45,10 @@ class Run:
         writers = list(self._writers.values())
         total = sum(writer.limit for writer in writers)
         try:
-            for _ in self._steps(writers):
-                yield sum(writer.limit if writer.reroll.finish else writer.length for writer in writers) / total
+            for step, _ in enumerate(self._steps(writers)):
+                if not step % (1 + len(writers) // COUNTED_A_STEP):
+                    share = sum(writer.limit if writer.reroll.finish else writer.length for writer in writers) / total
+                yield share
         finally:
             with self.source.finished_lock:
                 self.source.finished.update({w.task: w.reroll for w in writers if w.reroll.whole})

@@ -37,29 +37,32 @@ class _Turn:
             self.demands[key] = demand
             self.writers.setdefault(key, []).append(writer)
 
-    def _admit(self) -> None:
-        while self.waiting and len(self.demands) < self.source.at_once:
+    def _fill(self, count: int, admits: bool = False) -> None:
+        """Keeps the oldest demands. Taking turns instead would have the source drop texts and decode them again."""
+        while admits and self.waiting and len(self.demands) < count:
             self._resume(self.waiting.popleft())
+        while len(self.demands) > max(count, 0):
+            self.waiting.extendleft(reversed(self.writers.pop(self.demands.popitem()[0])))
 
     def _begin(self) -> None:
         if self.demands:
-            self.source.begin(list(self.demands.values())[: self.source.at_once])
+            self.source.begin(list(self.demands.values()))
 
     def steps(self) -> Iterator[None]:
-        self._admit()
+        source = self.source
+        self._fill(source.at_once, admits=True)
         self._begin()
         while self.demands:
-            served = self.source.finish()
-            writers = [writer for key in served for writer in self.writers.pop(key, ())]
-            for key in served:
-                self.demands.pop(key, None)
+            groups = [self.writers.pop(key) for key in source.finish() if self.demands.pop(key, None)]
+            self._fill(source.at_once - len(groups))
             # With a whole batch more to do, the model gets on with it while these are sampled.
-            if runs_ahead := len(self.demands) >= self.source.full_step:
+            if runs_ahead := len(self.demands) >= source.full_step:
                 self._begin()
+            # When replies part, the first of each keeps its place.
+            writers = [group[0] for group in groups] + [writer for group in groups for writer in group[1:]]
             for writer in writers:
                 self._resume(writer)
-            if not self.source.turns.contested:
-                self._admit()
+            self._fill(source.at_once, admits=not source.turns.contested)
             if not runs_ahead:
                 self._begin()
             for writer in writers:

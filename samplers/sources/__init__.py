@@ -9,6 +9,7 @@ from samplers.errors import LabError
 from samplers.paths import APP_FOLDER, typed_path
 from samplers.sources.base import LiveSource, Progress, Source, live, no_progress
 from samplers.sources.gguf_header import is_gguf
+from samplers.sources.memory_plan import MemoryPlan
 from samplers.sources.spec import SourceSpec
 
 SAMPLES = {
@@ -56,6 +57,16 @@ def open_source(spec: SourceSpec | str, progress: Progress = no_progress, api_ke
     from samplers.sources.dumps import open_dump
 
     return open_dump(path, spec)
+
+
+def plan_for(spec: SourceSpec) -> MemoryPlan:
+    """What loading a GGUF would take, without loading it."""
+    from samplers.sources.model import memory_plan
+
+    spec = anchored(spec)
+    if spec.is_server or spec.location in SAMPLES:
+        raise LabError("Only a GGUF has a memory plan. A server or a sample needs next to no memory here.")
+    return memory_plan(spec)
 
 
 def open_live(spec: SourceSpec | str, progress: Progress = no_progress) -> LiveSource:

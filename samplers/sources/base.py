@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from operator import attrgetter, itemgetter
@@ -18,6 +19,7 @@ from samplers.errors import LabError
 from samplers.sources.prefix import Context, Demand, Prefix
 from samplers.sources.prompt import Prompt
 from samplers.sources.spec import SourceSpec
+from samplers.words import listed
 
 Progress = Callable[[float, str], None]  # The share done, and what is being done.
 ROW_CACHE_BYTES, HEAD_CACHE_BYTES = 400 << 20, 300 << 20
@@ -148,6 +150,7 @@ class LiveSource(Source):
     at_once = 1  # How many demands it takes at a time.
     full_step = math.inf  # With this many demands, more would not make a step more worthwhile.
     context_size = 0  # The longest prompt and reply together, where that is known.
+    more_context: Sequence[str] = ("start the server with a larger context",)  # Ways to get it, for an error.
     activity = ""  # What a slow step is doing, for a progress line.
     has_template = True
 
@@ -159,8 +162,33 @@ class LiveSource(Source):
         self.finished_lock = Lock()
         self.stored_replies: dict[str, Any] = {}  # Finished before this source was opened, by their task's digest.
 
-    def encode(self, prompt: Prompt) -> Context:
+    def context_of(self, prompt: Prompt) -> Context:
+        """However long it is."""
         raise NotImplementedError
+
+    def fitting(self, prompt: Prompt) -> Prompt:
+        """If the prompt allows it, without as many old turns as leave room for the reply, or half the context."""
+        ways = prompt.ways_to_shorten() if prompt.drop_turns and self.context_size else []
+        longest = self.context_size - min(prompt.max_tokens, self.context_size // 2)
+        if not ways or len(self.context_of(prompt).tokens) <= longest:
+            return prompt
+        first = bisect_left(ways, True, key=lambda turns: len(self.context_of(prompt.without(turns)).tokens) <= longest)
+        return prompt.without(ways[min(first, len(ways) - 1)])
+
+    def encode(self, prompt: Prompt) -> Context:
+        context = self.context_of(self.fitting(prompt))
+        if 0 < self.context_size <= len(context.tokens):
+            can_drop = prompt.ways_to_shorten() and not prompt.drop_turns
+            ways = [
+                "shorten it",
+                *["have its oldest turns dropped (--drop-turns)"] * bool(can_drop),
+                *self.more_context,
+            ]
+            raise LabError(
+                f"The prompt is {len(context.tokens):,} tokens, and the context holds {self.context_size:,}. "
+                f"You can {listed(ways, 'or')}."
+            )
+        return context
 
     def begin(self, demands: Sequence[Demand]) -> None:
         """Start a step of work towards up to `at_once` demands. Only the holder of the turn may."""

@@ -1,7 +1,7 @@
 """What a model and its cache take of each device's memory, and what to change when they do not fit."""
 
 from bisect import bisect_left
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -35,6 +35,7 @@ class Pool(NamedTuple):
 
 class MemoryPlan(msgspec.Struct, frozen=True):
     limit: int  # The longest prompt and reply together, in tokens.
+    trained: int  # The longest that the model was made for.
     width: int
     shared: bool
     fewest_cells: int
@@ -55,6 +56,10 @@ class MemoryPlan(msgspec.Struct, frozen=True):
     def most_cells(self) -> int:
         pages = range(1, 1 << 14)
         return PAGE * bisect_left(pages, True, key=lambda count: self._short_of(PAGE * count) is not None)
+
+    @property
+    def longest(self) -> int:
+        return min(self.most_cells, self.limit)
 
     def cells_for(self, tokens: int) -> int:
         """The size of cache to allocate for that many tokens: an eighth more, so that it seldom has to grow."""
@@ -82,13 +87,23 @@ class MemoryPlan(msgspec.Struct, frozen=True):
             f"Shorten the text, or free some {pool.name}. {self.advice()}"
         )
 
+    def as_json(self) -> dict[str, Any]:
+        devices = [
+            {"gpu": pool.is_gpu, "free_bytes": pool.free, "model_bytes": pool.weights + pool.working}
+            | {"share_of_cache": pool.cache_share}
+            for pool in self.pools
+        ]
+        caches = {"first_cache_bytes": self.cells_for(1), "largest_cache_bytes": self.longest}
+        sizes = {name: round(self.cache_bytes(cells)) for name, cells in caches.items()}
+        return {"context": self.limit, "tokens_that_fit": self.longest, "devices": devices, **sizes, "caveats": []}
+
     def sentences(self) -> list[str]:
         found = [
             f"The model takes {size_text(pool.weights + pool.working)} of {pool.name}, "
             f"and {size_text(pool.free)} is free."
             for pool in reversed(self.pools)
         ]
-        first, most = self.cells_for(1), min(self.most_cells, self.limit)
+        first, most = self.cells_for(1), self.longest
         if not most:
             return [*found, f"That leaves no room for a text. {self.advice()}"]
         cache = f"Its cache starts at {size_text(self.cache_bytes(first))}"

@@ -21,7 +21,7 @@ from samplers.sources.prefix import Context, Demand
 from samplers.sources.prompt import Prompt
 from samplers.sources.spec import SourceSpec
 from samplers.sources.worker.process import WorkerProcess
-from samplers.sources.worker.wire import RecentPrefixes
+from samplers.sources.worker.wire import RecentPrefixes, Work
 from samplers.words import counted
 
 SPLIT_PART = re.compile(r"-(\d{5})(-of-(\d{5})\.gguf)$")
@@ -52,7 +52,6 @@ def gguf_vocabulary(path: Path) -> Vocabulary:
 
 
 def memory_plan(spec: SourceSpec) -> MemoryPlan:
-    """What loading a GGUF would take, without loading it."""
     return msgspec.convert(_ask_once("plan", Path(spec.location), spec), MemoryPlan)
 
 
@@ -74,6 +73,8 @@ class Model(LiveSource):
         facts = self._start(progress)
         self.settings, self.plan = facts["settings"], msgspec.convert(facts["plan"], MemoryPlan)
         self.width, self.context_size = self.plan.width, self.plan.limit
+        can_grow = self.context_size < self.plan.trained
+        self.more_context = [f"raise the context (--context), up to the model's {self.plan.trained:,}"] * can_grow
         self.at_once, self.full_step = facts["at_once"], facts["full_step"]
         # Where a row would be slow to decode again, it is kept whole from the start.
         self._wants_whole = not facts["revisits_cheaply"]
@@ -116,14 +117,8 @@ class Model(LiveSource):
         with self._lock:
             return self._free_worker().call(*request)
 
-    def encode(self, prompt: Prompt) -> Context:
-        tokens, limit = self._answer("encode", prompt), self.settings["context"]
-        if len(tokens) >= limit:
-            raise LabError(
-                f"The prompt is {len(tokens):,} tokens, and the context holds {limit:,}. "
-                "Shorten it, or load the model with a larger context."
-            )
-        return Context(tokens)
+    def context_of(self, prompt: Prompt) -> Context:
+        return Context(self._answer("encode", prompt))
 
     def room(self, context: Context) -> int:
         return self.context_size - len(context.tokens)
@@ -153,7 +148,7 @@ class Model(LiveSource):
         if not demands or not self.worker.stop.alive:
             return
         try:
-            (rows, self.activity), whole = self.worker.answer()
+            (rows, self.activity, self.at_once), whole = self.worker.answer()
             self._served = self._keep(demands, rows, whole)
         except LabError as error:
             self._recent, self._served = RecentPrefixes(), error
@@ -188,6 +183,9 @@ class Model(LiveSource):
     def describe(self) -> str:
         device = "GPU" if self.settings["gpu_layers"] else counted(self.settings["threads"], "thread")
         return f"context {self.context_size:,}, width {self.width}, {device}"
+
+    def work(self) -> Work:
+        return msgspec.convert(self._ask("work")[0], Work)
 
     def forget(self) -> None:
         if self.worker.stop.alive:

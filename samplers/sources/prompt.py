@@ -21,6 +21,7 @@ class Prompt(msgspec.Struct, frozen=True, omit_defaults=True):
     thinking: bool | None = None  # None leaves it to the template.
     max_tokens: int = 64
     stop: tuple[str, ...] = ()
+    drop_turns: bool = False  # Whether a chat that is too long for the model loses its oldest turns.
 
     def __post_init__(self) -> None:
         if not 1 <= self.max_tokens <= MAX_REPLY_TOKENS:
@@ -32,6 +33,15 @@ class Prompt(msgspec.Struct, frozen=True, omit_defaults=True):
             return msgspec.structs.replace(self, raw=text)
         earlier = self.messages[:-1] if self.messages and self.messages[-1].role == "user" else self.messages
         return msgspec.structs.replace(self, messages=(*earlier, Message("user", text)))
+
+    def ways_to_shorten(self) -> list[slice]:
+        """The turns that could be dropped, fewest first. The system prompt stays, and a user's turn follows it."""
+        roles = [] if self.raw is not None else [message.role for message in self.messages]
+        first = next((at for at, role in enumerate(roles) if role not in ("system", "developer")), len(roles))
+        return [slice(first, at) for at in range(first + 1, len(roles)) if roles[at] == "user"]
+
+    def without(self, turns: slice) -> "Prompt":
+        return msgspec.structs.replace(self, messages=self.messages[: turns.start] + self.messages[turns.stop :])
 
     def as_raw(self) -> "Prompt":
         text = "\n\n".join(filter(None, (*(message.content for message in self.messages), self.reply_start)))

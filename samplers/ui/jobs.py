@@ -105,17 +105,18 @@ class ExperimentJob(Job):
     def _finish(self) -> None:
         status: Status = "failed" if self.error else "stopped"
         with self._lock:
-            so_far, self.so_far = self.so_far, None
-            if not self._replaced:
-                result = self.result or (so_far(status) if so_far else None)
-                self._outcome = self._take(result) if result else None if self.error else self._outcome
-            self._source = None
+            try:
+                if not self._replaced:
+                    result = self.result or self.unfinished(status)
+                    self._outcome = self._take(result) if result else None if self.error else self._outcome
+            finally:
+                self._source = self.so_far = None
 
     @property
     def outcome(self) -> Outcome | None:
         with self._lock:
             started = time.monotonic()
-            if self.so_far and self.reports > 2 and started > self._next_look:
-                self._outcome = self._take(self.so_far("running"))
+            if self.reports > 2 and started > self._next_look and (result := self.unfinished("running")):
+                self._outcome = self._take(result)
                 self._next_look = started + 5 * (time.monotonic() - started)  # Looking must not crowd out the work.
             return self._outcome

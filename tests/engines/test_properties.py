@@ -5,10 +5,12 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from samplers import Preset, Sampler, Vocabulary
+from samplers import Preset, Sampler, Vocabulary, kernels
+from samplers.data import UNSEEN, Head
 from samplers.engines import ENGINES
 from samplers.engines.checks import check
 from samplers.engines.editing import set_value
+from samplers.engines.heads import HeadReader
 from samplers.engines.translation import translate
 from samplers.formats import EXPORTS, export, read_preset
 from samplers.formats.link import link_query, preset_from_link
@@ -56,6 +58,29 @@ def test_draws_come_from_the_stated_distribution_and_nothing_is_changed(preset, 
         assert probabilities.sum() == pytest.approx(1) and probabilities[token] > 0
         assert untouched.sample(logits) == token
     assert np.array_equal(logits, original)
+
+
+def test_a_head_that_settles_a_draw_settles_it_as_the_whole_row_does():
+    settled = []
+
+    @given(presets(), st.integers(0, 999), st.sampled_from([0.5, 3]), st.sampled_from([0, 1, 6]))
+    def draw_both_ways(preset, seed, spread, decimals):
+        rows = np.random.default_rng(seed).normal(3, spread, (6, 5000)).round(decimals).astype(np.float32)
+        rows[:, 7:10] += 3 * spread  # Tokens that the penalties see.
+        whole, by_head = sampler(preset), sampler(preset)
+        by_head.vocabulary = whole.vocabulary = Vocabulary([f"t{n}" for n in range(5000)])
+        reader = HeadReader(by_head)
+        for logits in rows:
+            flow = reader.flow(Head(*kernels.head(logits, UNSEEN)), by_head.state) if reader.is_of_use else None
+            settled.append(flow is not None)
+            expected, found = whole.draw(logits), by_head.draw_from(flow) if flow else by_head.draw(logits)
+            assert found.token == expected.token and by_head.state.mark() == whole.state.mark()
+            assert np.array_equal(found.flow[-1].ids, expected.flow[-1].ids)
+            assert np.array_equal(found.flow[-1].logits, expected.flow[-1].logits)
+            whole.accept(found.token), by_head.accept(found.token)
+
+    draw_both_ways()
+    assert 0.05 < np.mean(settled) < 0.95
 
 
 @given(st.integers(0, 999), st.integers(1, 6000), st.integers(1, 400), st.booleans())

@@ -8,6 +8,7 @@ import gguf
 import numpy as np
 
 TOKENS = [b"<unk>", b"<s>", b"</s>", *(f"<0x{byte:02X}>".encode() for byte in range(256))]
+PLAIN_TEMPLATE = {"tokenizer.chat_template": "{% for m in messages %}{{ m.content }}\n{% endfor %}"}
 STATE, RANK = 16, 4  # Of a recurrent layer.
 
 
@@ -25,6 +26,7 @@ class Shape(NamedTuple):
 
 TINY = Shape()
 QUANTISABLE = Shape(width=256, heads=4, kv_heads=2, inner=256, context=16384)
+LAYER_OF_AN_8B = Shape(width=4096, layers=1, heads=32, kv_heads=8, head=128, inner=14_336, context=131_072)
 # Thin layers with the real models' caches.
 CACHE_OF_AN_8B = Shape(layers=32, heads=8, kv_heads=8, head=128, context=131_072)
 CACHE_OF_GEMMA_27B = Shape(layers=62, heads=16, kv_heads=16, head=128, context=131_072, window=1024)

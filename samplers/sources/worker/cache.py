@@ -74,9 +74,9 @@ class Cache:
         except NoMemoryError as error:
             raise LabError(f"{error} {self.plan.advice()}") from error
 
-    def _repack(self, tokens: int) -> None:
+    def _repack(self, tokens: int, keeps: bool = True) -> None:
         """Closes the gaps between cells, in a cache large enough for `tokens`. Short of memory, it drops the texts."""
-        keeps = bool(self.texts) and self.decoder.state_size() < psutil.virtual_memory().available / 2
+        keeps = keeps and bool(self.texts) and self.decoder.state_size() < psutil.virtual_memory().available / 2
         state = self.decoder.save() if keeps else None
         cells = self.decoder.cells
         self.decoder.free()  # First, since the device may have no room for both.

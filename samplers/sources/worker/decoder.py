@@ -1,6 +1,7 @@
 """One llama.cpp context: it decodes batches, and holds each sequence's past in the cells of its cache."""
 
 import ctypes
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from samplers.errors import LabError
 from samplers.sources.worker import log
 from samplers.sources.worker.llama import Llama
+from samplers.sources.worker.wire import Work
 
 CHUNK = 512  # Prompts are read in whole chunks of this size, because a batch's shape changes the logits.
 TILE = 64  # From this many tokens of one sequence in a batch, the CPU attends to this many cells at a time.
@@ -50,7 +52,7 @@ class Decoder:
         if not self.ctx:
             kind = NoMemoryError if "alloc" in log.complaint() else LabError
             raise kind(f"llama.cpp cannot set up the cache of {llama.name}: {log.complaint()}.")
-        self.cells, self._row_size, self._memory = cells, llama.size, lib.llama_get_memory(self.ctx)
+        self.cells, self._llama, self._memory = cells, llama, lib.llama_get_memory(self.ctx)
         # The batch points into these, so that filling it takes a few array assignments.
         self._columns, self._outputs = np.ones((4, layout.batch), np.int32), np.zeros(layout.batch, np.int8)
         self._sequence_lists = self._columns.ctypes.data + 4 * np.arange(layout.batch, dtype=np.uintp)
@@ -70,12 +72,14 @@ class Decoder:
         self._columns.T[:count, :3] = entries
         self._outputs[: count - outputs], self._outputs[count - outputs : count] = 0, 1
         log.clear()
+        started = time.perf_counter()
         if lib.llama_decode(self.ctx, self._batch):
             raise LabError(f"llama.cpp could not run the model: {log.complaint()}.")
+        values = ctypes.cast(lib.llama_get_logits(self.ctx), ctypes.c_void_p).value if outputs else None
+        self._llama.work += Work(1, count, time.perf_counter() - started)
         if not outputs:
-            return np.empty((0, self._row_size), np.float32)
-        values = ctypes.cast(lib.llama_get_logits(self.ctx), ctypes.c_void_p).value
-        size = outputs * self._row_size
+            return np.empty((0, self._llama.size), np.float32)
+        size = outputs * self._llama.size
         return np.frombuffer((ctypes.c_float * size).from_address(values or 0), np.float32).reshape(outputs, -1)
 
     def trim(self, sequence: int, length: int = 0) -> bool:

@@ -16,6 +16,7 @@ from samplers.sources.gguf_header import read_metadata
 from samplers.sources.prompt import Prompt
 from samplers.sources.spec import SourceSpec
 from samplers.sources.worker import ggml, log
+from samplers.sources.worker.wire import Work
 
 
 def default_threads() -> int:
@@ -46,7 +47,7 @@ class Llama:
         self.model = lib.llama_model_load_from_file(os.fsencode(path), params)
         if not self.model:
             raise LabError(f"llama.cpp cannot load {self.name}: {log.complaint()}.")
-        self.load_log = log.text()
+        self.load_log, self.work = log.text(), Work()
         self.vocab = lib.llama_model_get_vocab(self.model)
         self.size = lib.llama_vocab_n_tokens(self.vocab)
 
@@ -55,6 +56,11 @@ class Llama:
 
     def fact(self, key: str) -> Any:
         return self.metadata.get(f"{self.metadata.get('general.architecture')}.{key}")
+
+    @property
+    def window(self) -> int:
+        """How many tokens its sliding-window layers see, if it has any."""
+        return lib.llama_model_n_swa(self.model)
 
     @property
     def is_recurrent(self) -> bool:

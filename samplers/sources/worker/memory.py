@@ -28,7 +28,7 @@ def _context_limit(llama: Llama) -> tuple[int, int]:
 
 
 def _shared_layout(llama: Llama, width: int) -> Layout:
-    window = lib.llama_model_n_swa(llama.model)
+    window = llama.window
     sequences = width + SPARE_SEQUENCES if window or llama.is_recurrent else SEQUENCES
     # A window that ends inside a tile cannot be moved without changing the bits.
     return Layout(sequences, True, 0 if window % TILE else window, CHUNK + TILE * bool(window))
@@ -62,6 +62,7 @@ def _costed(llama: Llama, layout: Layout, width: int, limit: int, fewest: int, t
         pools.append(Pool(True, *ggml.gpu_memory(), on_gpu, working - host_working, share))
     return MemoryPlan(
         limit=limit,
+        trained=lib.llama_model_n_ctx_train(llama.model),
         width=width,
         shared=layout.shared,
         fewest_cells=fewest,
@@ -74,11 +75,19 @@ def _costed(llama: Llama, layout: Layout, width: int, limit: int, fewest: int, t
     )
 
 
+def _can_share(llama: Llama, width: int) -> bool:
+    """Width 1 is llama-server's arithmetic, which attends to a lone sequence in a way of its own.
+
+    A wholly recurrent model has no cells to share, and an indexer picks among cells in ways that nothing here tests.
+    """
+    has_indexer = any(".indexer." in key for key in llama.metadata)
+    return 1 < width <= max(STEP_SIZES) and not lib.llama_model_is_recurrent(llama.model) and not has_indexer
+
+
 def _planned(llama: Llama) -> tuple[MemoryPlan, Layout]:
     limit, switch = _context_limit(llama)
     width, fewest = llama.spec.width or DEFAULT_WIDTH, switch + 1 if limit > switch > 0 else 0
-    # Width 1 is llama-server's arithmetic, which attends to a lone sequence in a way of its own.
-    if 1 < width <= max(STEP_SIZES) and not limit <= switch:
+    if _can_share(llama, width) and limit > switch:
         text = _dry_context(llama, layout := _shared_layout(llama, width), limit)
         if "over K/V rows enabled" in text:  # Otherwise the logits would depend on where in the pool the cells lie.
             return _costed(llama, layout, width, limit, fewest, text), layout

@@ -32,7 +32,7 @@ def _common(first: Sequence[int], second: Sequence[int]) -> int:
 class Scheduler:
     def __init__(self, cache: Cache) -> None:
         self.cache, self.activity = cache, ""
-        self._clock, self._admitted = 0, cache.at_once
+        self._clock, self.admitted = 0, cache.at_once  # Fewer are admitted while memory is short.
         self._latest: dict[bytes, Logits] = {}  # Still in llama.cpp's buffer.
 
     def advance(self, demands: Sequence[Demand]) -> list[Reached]:
@@ -44,17 +44,17 @@ class Scheduler:
         ]:
             return ready
         self._latest, self._clock, self.activity = {}, self._clock + 1, ""
-        if len(demands) < self._admitted:
-            self._admitted = self.cache.at_once
+        if len(demands) < self.admitted:
+            self.admitted = self.cache.at_once
         while True:
             try:
-                reached = self._decode(demands[: self._admitted])
+                reached = self._decode(demands[: self.admitted])
             except RepackedError:
                 continue
             except CacheFullError as error:
                 if (count := len(self.cache.in_hand)) <= 1:
                     raise LabError(str(error)) from None
-                self._admitted = count * 3 // 4  # The others wait, and catch up later if they have been dropped.
+                self.admitted = count * 3 // 4  # The others wait, and catch up later if they have been dropped.
                 continue
             except Exception:
                 self.cache.clear()  # It may be in any state.

@@ -25,7 +25,10 @@ class SeparateCache(Cache):
         if (tokens := text.length + count) > self.decoder.cells:
             if tokens > self.plan.most_cells:
                 raise CacheFullError(self.plan.refusal(tokens))
-            self._repack(tokens)
+            if self.llama.window:  # Its cells cannot be put back as they lay. Doubling keeps the rereading short.
+                self._repack(min(2 * tokens if text.written >= 0 else tokens, self.plan.longest), keeps=False)
+            else:
+                self._repack(tokens)
             raise RepackedError
 
     def _drop(self, text: Text) -> None:
@@ -44,11 +47,17 @@ class SeparateCache(Cache):
             free = {oldest.id}
         self.texts.append(text := Text(min(free), prefix, length))
         if donor:
+            self._copy(donor, text)
+            self.decoder.trim(text.id, length)
+        return text
+
+    def _copy(self, donor: Text, text: Text) -> None:
+        if self.llama.window and self.rewinds:  # A saved state lacks all that is before the window.
+            self.decoder.share(donor.id, text.id)
+        else:
             state = self._saved if donor.id == SAVED else self.decoder.save(donor.id)
             assert state is not None
             self.decoder.restore(state, text.id)
-            self.decoder.trim(text.id, length)
-        return text
 
     def checkpoint(self, text: Text) -> None:
         if not self.rewinds and not text.written:

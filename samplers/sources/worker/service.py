@@ -60,6 +60,9 @@ class Service:
     def encode(self, prompt: dict[str, Any]) -> Answer:
         return self._llama.encode(prompt), []
 
+    def work(self) -> Answer:
+        return self._llama.work, []
+
     def forget(self) -> Answer:
         self._scheduler.forget()
         return None, []
@@ -86,4 +89,4 @@ class Service:
             for row, is_whole, (ids, logits, best, log_total) in zip(reached, are_whole, heads, strict=True)
         ]
         whole = [row.logits for row, is_whole in zip(reached, are_whole, strict=True) if is_whole]
-        return (rows, self._scheduler.activity), whole
+        return (rows, self._scheduler.activity, self._scheduler.admitted), whole

@@ -68,10 +68,11 @@ class _Trial:
 class Shapes:
     """A step has one token for each of several sequences. A run has several tokens of one."""
 
-    def __init__(self, llama: Llama, width: int, most: int, rewinds: bool) -> None:
+    def __init__(self, llama: Llama, width: int, most: int) -> None:
         self._llama, self._width, self._most = llama, width, most
         self._steps = dict.fromkeys(sorted({width, *(size for size in STEP_SIZES if size <= most)}))
-        self._runs = dict.fromkeys(RUN_SIZES if rewinds else ())
+        self._runs = dict.fromkeys(() if llama.is_recurrent else RUN_SIZES)
+        self._has_experts = bool(llama.fact("expert_count"))
         self._open_trial: _Trial | None = None
 
     @contextmanager
@@ -87,35 +88,44 @@ class Shapes:
             self._open_trial = None
             trial.free()
 
-    @cached_property
-    def _reference(self) -> list[int]:
-        """The bits of a step at the width, or of single tokens if even that step depends on a token's company."""
-        numbers = list(range(self._width))
-        others = [min(number, self._width // 2) for number in reversed(numbers)]
+    def _agrees(self, size: int, reference: list[int]) -> bool:
+        """Whether a step of this size gives its tokens the reference's bits."""
+        mixed = [(size - 1 - number) % len(reference) for number in range(size)]
+        # An expert's kernel can depend on how many tokens it is sent, and equal tokens are sent to the same ones.
+        batches = [mixed, *[[0] * size] * self._has_experts]
         with self._trial() as trial:
-            first, second = (trial.step([LEAD] * self._width, batch) for batch in (numbers, others))
-            is_steady = second == [first[number] for number in others]
-            self._steps[self._width if is_steady else 1] = True
-            return first if is_steady else trial.step([LEAD], [0])
+            return all(trial.step([LEAD] * size, batch) == [reference[n] for n in batch] for batch in batches)
+
+    @cached_property
+    def _reference(self) -> tuple[int, list[int]]:
+        """The size of step that sets the arithmetic, and its bits: the width, unless that depends on a token's company."""
+        with self._trial() as trial:
+            bits = trial.step([LEAD] * self._width, list(range(self._width)))
+            size = self._width if self._agrees(self._width, bits) else 1
+            self._steps |= {self._width: False, size: True}
+            return size, bits if size == self._width else [trial.step([LEAD], [n])[0] for n in range(3)]
+
+    @property
+    def width_is_steady(self) -> bool:
+        return self._reference[0] == self._width
 
     def _allows_step(self, size: int) -> bool:
-        reference = self._reference
+        _, bits = self._reference
         if self._steps[size] is None:
-            numbers = [number % len(reference) for number in range(size)]
-            with self._trial() as trial:
-                agrees = trial.step([LEAD] * size, numbers) == [reference[number] for number in numbers]
-            self._steps[size] = agrees and len(reference) == self._width
+            self._steps[size] = self._agrees(size, bits)
         return bool(self._steps[size])
 
     def _allows_run(self, size: int) -> bool:
         if self._runs[size] is None:
-            count = len(self._reference)
+            count, _ = self._reference
             places = [size - 1 - number % size for number in range(count)]
             positions = [LEAD + place for place in places]
             with self._trial() as trial:
                 together = trial.read(LEAD, size)
                 apart = trial.step(positions, [-position for position in positions])
-            self._runs[size] = count == self._width and apart == [together[place] for place in places]
+            # Only a step can be made to crowd an expert.
+            is_vouched_for = not self._has_experts or (size in self._steps and self._allows_step(size))
+            self._runs[size] = self.width_is_steady and is_vouched_for and apart == [together[at] for at in places]
         return bool(self._runs[size])
 
     def step_size(self, count: int) -> int:

@@ -7,7 +7,6 @@ cells only ever go on top: a dropped text's are handed to a keeper, and the gaps
 import time
 from collections.abc import Iterable, Sequence
 
-import llama_cpp as lib
 import numpy as np
 
 from samplers.sources.memory_plan import PAGE, MemoryPlan
@@ -31,9 +30,8 @@ class SharedCache(Cache):
         super().__init__(llama, plan, layout)
         most = max(STEP_SIZES)
         self.at_once = 2 * most if layout.sequences > 2 * most else plan.width
-        self.shapes = Shapes(llama, plan.width, min(self.at_once, most), self.rewinds)
+        self.shapes = Shapes(llama, plan.width, min(self.at_once, most))
         self.shapes.probe_for(PROBE_SECONDS, (time.monotonic() - started) / 4)
-        self._window = lib.llama_model_n_swa(llama.model)
         self._no_windows = self.decoder.save(window_only=True)
         self._serial = 0
 
@@ -62,6 +60,9 @@ class SharedCache(Cache):
             self._drop(idle.pop())
         self.decoder.trim(KEEPER)
         self._repack(tokens)
+        # llama.cpp now looks for room from the bottom, and would take cells that a lone text's window has left behind.
+        for text in self.texts:
+            self.decoder.share(text.id, KEEPER)
         self._top = _cells_of(self.texts)
         if self._window_cells() == self.decoder.cells:
             self._window_top = min(self._window_top, self._top)
@@ -73,7 +74,7 @@ class SharedCache(Cache):
         self.decoder.restore(self._no_windows, window_only=True)
         for text, state in zip(self.texts, windows, strict=True):
             self.decoder.restore(state, text.id, window_only=True)
-        self._window_top = sum(min(text.length, self._window) for text in self.texts)
+        self._window_top = sum(min(text.length, self.llama.window) for text in self.texts)
 
     def _worth(self, text: Text) -> tuple[bool, bool, int]:
         is_start = text.is_checkpoint and any(text.prefix.root == other.prefix.root for other in self.in_hand)
@@ -91,7 +92,7 @@ class SharedCache(Cache):
         return sorted(set(range(1, self.layout.sequences)) - {text.id for text in self.texts})[:count]
 
     def can_resume(self, text: Text, length: int) -> bool:
-        in_window = not self.layout.window or self.decoder.oldest(text.id) <= max(length - self._window, 0)
+        in_window = not self.layout.window or self.decoder.oldest(text.id) <= max(length - self.llama.window, 0)
         return length == text.length or (self.rewinds and in_window)
 
     def branch(self, donor: Text | None, length: int, prefix: Prefix) -> Text:
@@ -131,10 +132,10 @@ class SharedCache(Cache):
 
     def read(self, text: Text, count: int) -> Logits:
         padding = []
-        if self._window and text.length >= self._window and count >= TILE and not self.llama.gpu_layers:
+        if self.llama.window and text.length >= self.llama.window and count >= TILE and not self.llama.gpu_layers:
             # Tiles of cells are counted from the first cell in any token's window. These tokens move that to a whole
             # tile from the text's start, where it lies in a cache that is not shared. Two equal parts would not mix.
-            start = (text.length - self._window + 1) // TILE * TILE + self._window - 1
+            start = (text.length - self.llama.window + 1) // TILE * TILE + self.llama.window - 1
             sequence = self._free_ids(1)[0]
             padding = [(sequence, start + at, PADDING) for at in range(TILE * (1 + (count == TILE)))]
         return self._decode([(text, count)], padding, int(text.written + count == 0), len(padding))

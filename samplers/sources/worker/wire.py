@@ -10,6 +10,20 @@ from samplers.data import Floats, empty_row
 from samplers.sources.prefix import Prefix
 
 
+class Work(msgspec.Struct, frozen=True):
+    """What llama.cpp has decoded, padding and probes included, and how long it took."""
+
+    batches: int = 0
+    tokens: int = 0
+    seconds: float = 0
+
+    def __add__(self, other: "Work") -> "Work":
+        return Work(self.batches + other.batches, self.tokens + other.tokens, self.seconds + other.seconds)
+
+    def __sub__(self, other: "Work") -> "Work":
+        return self + Work(-other.batches, -other.tokens, -other.seconds)
+
+
 class RecentPrefixes:
     """Those of the last two requests. Both ends keep them, so that a request can name one by its key."""
 

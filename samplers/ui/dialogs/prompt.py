@@ -28,7 +28,10 @@ def _use(panel: Panel, changed: Workspace, note: str = "") -> None:
     else:
         note += " A dump is a recording, so the prompt applies once a model is loaded."
     # Branches and the clicked token hold as long as the text before the reply is the same.
-    starts = [[replace(p, max_tokens=1, stop=()) for p in one.prompts] for one in (now, changed)]
+    fitting = source.fitting if isinstance(source, LiveSource) else lambda prompt: prompt
+    starts = [
+        [replace(fitting(p), max_tokens=1, stop=(), drop_turns=False) for p in one.prompts] for one in (now, changed)
+    ]
     panel.session.replace(changed if starts[0] == starts[1][: len(starts[0])] else changed.but(**NO_PLACE))
     panel.session.notice = Notice(note.strip()) if note else None
     st.rerun()
@@ -68,6 +71,15 @@ def _turns(prompt: Prompt, shown: bool) -> tuple[Message, ...]:
     return (*([Message("system", system)] if system else []), *earlier, *(turn for turn in edited if turn.content))
 
 
+def _may_drop_turns(prompt: Prompt, tab: str) -> bool:
+    return bool(prompt.ways_to_shorten()) and st.checkbox(
+        "Drop the oldest turns if the chat is too long for the model",
+        prompt.drop_turns,
+        key=f"drop turns {tab} {st.session_state.draft['opened']}",
+        help="The system prompt stays, and each result says how many turns were left out.",
+    )
+
+
 def _write(panel: Panel) -> None:
     prompt, workspace = panel.workspace.prompt, panel.workspace
     is_raw = st.radio(
@@ -84,6 +96,7 @@ def _write(panel: Panel) -> None:
         if is_raw
         else None
     )
+    drop_turns = _may_drop_turns(replace(prompt, messages=messages, raw=raw), "write")
     start_column, length_column, thinking_column = st.columns([2.4, 1, 1.6])
     start = start_column.text_input("Start of the reply", prompt.reply_start, disabled=is_raw)
     length = length_column.number_input("Reply length", value=prompt.max_tokens, step=16, help="In tokens.")
@@ -106,7 +119,7 @@ def _write(panel: Panel) -> None:
         set_name = st.text_input("Save this set of prompts in the notebook as")
     if st.button("Use this prompt", type="primary"):
         stop = tuple(line.replace("\\n", "\n") for line in stops.split("\n") if line)
-        written = Prompt(messages, raw, start, thinking, length, stop)
+        written = Prompt(messages, raw, start, thinking, length, stop, drop_turns)
         more_prompts = tuple(text.strip() for text in re.split(r"(?m)^---\s*$", more) if text.strip())
         if set_name:
             panel.session.notebook.keep_named("prompts", set_name, [written.last_text, *more_prompts])
@@ -128,6 +141,7 @@ def _load(panel: Panel) -> None:
         f"It has {size} and {len(prompt.stop)} stop strings."
         + ("" if request else " If it ended in a reply, that reply is the one to reroll.")
     )
+    prompt = replace(prompt, drop_turns=_may_drop_turns(prompt, "load"))
     index = (
         choose_preset("Put its samplers into", panel.workspace, 0)
         if imported and st.checkbox("Take its samplers too", True)

@@ -10,10 +10,10 @@ import streamlit as st
 from samplers.paths import data_path, last_component
 from samplers.runners import generate
 from samplers.runners.recording import record
-from samplers.sources import SAMPLES, anchored, hub
+from samplers.sources import SAMPLES, anchored, hub, plan_for
 from samplers.sources.base import LiveSource
 from samplers.sources.discovery import local_models
-from samplers.sources.spec import SourceSpec
+from samplers.sources.spec import CACHE_TYPES, SourceSpec
 from samplers.ui.dialogs.common import choose_preset, errors_shown, plain, progress_bar
 from samplers.ui.panels.panel import Panel
 from samplers.ui.session import Session
@@ -26,48 +26,74 @@ def _open(session: Session, spec: SourceSpec) -> None:
     st.rerun()
 
 
+def _model_settings(spec: SourceSpec) -> dict[str, Any]:
+    context, threads, layers = st.columns(3)
+    width, cache_type, experts = st.columns(3, vertical_alignment="bottom")
+    settings = {
+        "context": context.number_input(
+            "Longest text",
+            0,
+            value=spec.context or None,
+            step=1024,
+            placeholder="the model's limit",
+            help="A prompt and its reply together, in tokens. Memory is taken only as texts need it.",
+        ),
+        "threads": threads.number_input("Threads", 0, value=spec.threads or None, placeholder="all cores"),
+        "gpu_layers": layers.number_input(
+            "GPU layers",
+            -1,
+            value=None if spec.gpu_layers < 0 else spec.gpu_layers,
+            placeholder="all",
+            help="Used when llama-cpp-python was built for a GPU.",
+        ),
+        "width": width.number_input(
+            "Width",
+            0,
+            value=spec.width or None,
+            placeholder="8",
+            help="The batch size whose arithmetic the model uses, so it can change the texts. "
+            "1 matches llama-server, and writes one reroll at a time.",
+        ),
+        "cache_type": cache_type.selectbox(
+            "Cache type",
+            CACHE_TYPES,
+            CACHE_TYPES.index(spec.cache_type),
+            help="How the model stores the text that it has read. q8_0 takes about half the memory of f16, "
+            "and q4_0 a quarter. Both change the texts.",
+        ),
+        "cpu_experts": experts.checkbox(
+            "Experts on the CPU", spec.cpu_experts, help="Keeps most of a mixture-of-experts model out of GPU memory."
+        ),
+    }
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+@st.cache_data(ttl=10, show_spinner="Working out its memory…")
+def _plan_in_words(settings: dict[str, Any]) -> str:
+    return " ".join(plan_for(SourceSpec(**settings)).sentences())
+
+
 def _local_model(panel: Panel) -> None:
-    spec, found = panel.workspace.last_model or SourceSpec(""), local_models()
+    # Fixed while the dialog is open, or its fields would be reset by the model that it asks for.
+    spec = st.session_state.draft.setdefault("model", panel.workspace.last_model or SourceSpec(""))
     if st.button(
         "Use the starter model",
         help="SmolLM2-135M-Instruct: a 270 MB download from the Hugging Face Hub, the first time.",
     ):
         panel.on_starter()
         st.rerun()
-    with st.form("model", border=False):
-        placeholder = "Choose one" if found else "None found in the Hugging Face, LM Studio or Ollama folders"
-        picked = st.selectbox("A GGUF on this machine", found, None, found.__getitem__, placeholder=placeholder)
-        typed = st.text_input(
-            "Or the path of a GGUF",
-            spec.location,
-            help="For a split model, any of its parts.",
-        )
-        context, threads, layers, width = st.columns(4)
-        settings = {
-            "context": context.number_input(
-                "Context size", 0, value=spec.context or None, step=1024, placeholder="4096"
-            ),
-            "threads": threads.number_input("Threads", 0, value=spec.threads or None, placeholder="all cores"),
-            "gpu_layers": layers.number_input(
-                "GPU layers",
-                -1,
-                value=None if spec.gpu_layers < 0 else spec.gpu_layers,
-                placeholder="all",
-                help="Used when llama-cpp-python was built for a GPU.",
-            ),
-            "width": width.number_input(
-                "Rerolls at once",
-                0,
-                value=spec.width or None,
-                placeholder="8",
-                help="More is faster, and changes the texts. 1 matches llama-server.",
-            ),
-        }
-        if st.form_submit_button("Load the model", type="primary"):
-            given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
-            asked = SourceSpec(str(picked if picked and typed in ("", spec.location) else typed), **given)
-            panel.session.adjust(last_model=asked)
-            _open(panel.session, asked)
+    found = local_models()
+    placeholder = "Choose one" if found else "None found in the Hugging Face, LM Studio or Ollama folders"
+    picked = st.selectbox("A GGUF on this machine", found, None, found.__getitem__, placeholder=placeholder)
+    typed = st.text_input("Or the path of a GGUF", spec.location, help="For a split model, any of its parts.")
+    location = str(picked if picked and typed in ("", spec.location) else typed)
+    settings: dict[str, Any] = {"location": location} | _model_settings(spec)
+    if st.button("Load the model", type="primary"):
+        panel.session.adjust(last_model=SourceSpec(**settings))
+        _open(panel.session, SourceSpec(**settings))
+    is_loaded = panel.source is not None and panel.source.spec.location == location
+    if location and not (is_loaded and SourceSpec(**settings) == spec):
+        st.info(plain(_plan_in_words(settings)))
 
 
 def _hub(panel: Panel) -> None:
