@@ -80,8 +80,7 @@ def _given_tokens(bench: Bench) -> None:
 
 
 def _cache_of_a_long_chat(folder: Path) -> None:
-    """The cache is an 8B's for each token of each layer, in a few of its 32 layers: reading 16k tokens is slow."""
-    shape = CACHE_OF_AN_8B._replace(layers=4)
+    shape = CACHE_OF_AN_8B
     one_copy = 16_384 * shape.layers * 2 * shape.kv_heads * shape.head * 2
     with _opened(write_tiny_model(folder / "8b.gguf", shape=shape)) as model:
         process = psutil.Process(model.worker.process.pid)

@@ -14,6 +14,8 @@ from samplers.runners.reroll import Task
 from samplers.sources import open_source
 from samplers.sources.prefix import Context, Prefix
 from samplers.sources.spec import SourceSpec
+from samplers.sources.worker.llama import Llama
+from samplers.sources.worker.shapes import Shapes
 from tests.support.plain_decoding import plain_decoder
 from tests.support.tiny_models import QUANTISABLE, TINY, quantised, write_tiny_model
 
@@ -23,6 +25,7 @@ MODELS = {
     "plain": ("llama", LONG, None),
     "Q4_K_M": ("llama", QUANTISABLE, "Q4_K_M"),
     "experts": ("llama", LONG._replace(experts=8), None),
+    "experts Q8_0": ("llama", QUANTISABLE._replace(experts=4), "Q8_0"),
     "experts Q4_K_M": ("llama", QUANTISABLE._replace(experts=4), "Q4_K_M"),
     "odd window": ("gemma2", LONG, None),
     "window": ("gemma2", LONG._replace(window=128), None),
@@ -37,7 +40,7 @@ EDITS = int(os.environ.get("RANDOM_EDITS", 30))
 def tiny(name, folder):
     architecture, shape, kind = MODELS[name]
     path = write_tiny_model(folder / "tiny.gguf", architecture, size=512, shape=shape)
-    return quantised(path, folder / "quantised.gguf", kind) if kind else path
+    return quantised(path, folder / f"{name}.gguf", kind) if kind else path
 
 
 def edited_at_random(source, chooser, edits, longest_prompt, longest_reply, most_seeds):
@@ -76,13 +79,22 @@ def edited_at_random(source, chooser, edits, longest_prompt, longest_reply, most
     return rerolls, rows
 
 
+def steady_width(path, width):
+    """On x86, a K-quant expert changes its kernel at eight tokens, so no one arithmetic belongs to a width of eight."""
+    steady = Shapes(Llama(str(path), SourceSpec()), width, width).steady_size if "experts" in path.name else width
+    assert steady == width or (steady == 4 and "K_M" in path.name)
+    return steady
+
+
 def check(path, settings, edits=EDITS, longest_prompt=2600, longest_reply=150, most_seeds=20):
     chooser = random.Random(os.environ.get("RANDOM_SEED", 1))
     with open_source(SourceSpec(str(path), **settings)) as source:
         rerolls, rows = edited_at_random(source, chooser, edits, longest_prompt, longest_reply, most_seeds)
     assert rerolls and rows
     cells, cache_type = longest_prompt + 512, source.spec.cache_type
-    with plain_decoder(path, source.width, source.settings["threads"], cells, cache_type) as plain_rows:
+    with plain_decoder(
+        path, steady_width(path, source.width), source.settings["threads"], cells, cache_type
+    ) as plain_rows:
         for context, tokens, found in rows:
             expected = plain_rows(context.tokens, tokens)
             assert all(np.array_equal(row.logits, expected[at]) for at, row in found.items())

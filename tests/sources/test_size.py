@@ -4,7 +4,6 @@ import json
 import random
 
 import numpy as np
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -118,14 +117,16 @@ def test_charts_late_in_a_long_reply_take_one_step_and_have_the_samplers_true_st
         )
 
 
-def test_eight_rerolls_hold_little_more_than_one_copy_of_the_prompt(tmp_path):
-    shape = CACHE_OF_AN_8B._replace(layers=8, heads=8)
-    one_copy = 6000 * shape.layers * 2 * shape.kv_heads * shape.head * 2
-    with open_source(str(write_tiny_model(tmp_path / "8b.gguf", shape=shape))) as source:
-        process = psutil.Process(source.worker.process.pid)
-        without_cache = process.memory_info().rss - source.plan.cache_bytes(source.plan.cells_for(1))
-        write(source, some_tokens(6000), length=4)
-        assert 1 < (process.memory_info().rss - without_cache) / one_copy < 1.5
+def test_eight_rerolls_hold_little_more_than_one_copy_of_the_prompt(path):
+    spec = SourceSpec(str(path))
+    scheduler = Scheduler(SharedCache(Llama(str(path), spec), *plan_memory(str(path), spec)))
+    start = Prefix(Context(some_tokens(16_384)))
+    waiting = [Demand(start.with_reply(some_tokens(64, seed)), 64, False) for seed in range(8)]
+    while waiting:
+        reached = {row.demand for row in scheduler.advance(waiting)}
+        waiting = [demand for at, demand in enumerate(waiting) if at not in reached]
+    assert sum(text.written == 64 for text in scheduler.cache.texts) == 8
+    assert scheduler.cache.decoder.cells <= 1.25 * 16_384
 
 
 def test_the_plan_has_the_sizes_that_the_shapes_imply(tmp_path):
@@ -133,7 +134,6 @@ def test_the_plan_has_the_sizes_that_the_shapes_imply(tmp_path):
     for cache_type, bytes_a_value in (("f16", 2), ("q8_0", 34 / 32), ("q4_0", 18 / 32)):
         plan = plan_for(SourceSpec(dense, cache_type=cache_type))
         assert plan.limit == 131_072 and plan.cache_bytes(16_384) == pytest.approx(GIB * bytes_a_value, rel=0.001)
-    assert plan.cells_for(16_384 + 8 * 64) <= 1.25 * 16_384
     windowed = plan_for(SourceSpec(str(write_tiny_model(tmp_path / "gemma.gguf", "gemma3", shape=CACHE_OF_GEMMA_27B))))
     a_layers_token = 2 * 16 * 128 * 2
     assert windowed.cell_bytes == pytest.approx(10 * a_layers_token, rel=0.001)

@@ -18,6 +18,7 @@ from samplers.sources.worker.llama import Llama
 
 STEP_SIZES = (1, 2, 3, 4, 8, 12, 16, 20, 24, 28, 32)
 RUN_SIZES = (8, 24, 60)  # All below a tile.
+FALLBACKS = (4, 1)
 LIKELIEST_FIRST = (1, 4, 16, 12, 2, 3, 32)
 LEAD = 2  # Tokens before the ones compared, so that attention has something to weigh.
 
@@ -97,35 +98,37 @@ class Shapes:
             return all(trial.step([LEAD] * size, batch) == [reference[n] for n in batch] for batch in batches)
 
     @cached_property
-    def _reference(self) -> tuple[int, list[int]]:
-        """The size of step that sets the arithmetic, and its bits: the width, unless that depends on a token's company."""
+    def _reference(self) -> list[int]:
+        """The bits of a step at the width or, if those depend on a token's company, of a smaller step."""
         with self._trial() as trial:
-            bits = trial.step([LEAD] * self._width, list(range(self._width)))
-            size = self._width if self._agrees(self._width, bits) else 1
-            self._steps |= {self._width: False, size: True}
-            return size, bits if size == self._width else [trial.step([LEAD], [n])[0] for n in range(3)]
+            for size in (self._width, *(size for size in FALLBACKS if size < self._width)):
+                bits = trial.step([LEAD] * size, list(range(size)))
+                self._steps[size] = size == 1 or self._agrees(size, bits)
+                if self._steps[size]:
+                    break
+        return bits
 
     @property
-    def width_is_steady(self) -> bool:
-        return self._reference[0] == self._width
+    def steady_size(self) -> int:
+        """The size of step that sets the arithmetic."""
+        return len(self._reference)
 
     def _allows_step(self, size: int) -> bool:
-        _, bits = self._reference
+        reference = self._reference
         if self._steps[size] is None:
-            self._steps[size] = self._agrees(size, bits)
+            self._steps[size] = self._agrees(size, reference)
         return bool(self._steps[size])
 
     def _allows_run(self, size: int) -> bool:
         if self._runs[size] is None:
-            count, _ = self._reference
-            places = [size - 1 - number % size for number in range(count)]
+            places = [size - 1 - number % size for number in range(self.steady_size)]
             positions = [LEAD + place for place in places]
             with self._trial() as trial:
                 together = trial.read(LEAD, size)
                 apart = trial.step(positions, [-position for position in positions])
             # Only a step can be made to crowd an expert.
             is_vouched_for = not self._has_experts or (size in self._steps and self._allows_step(size))
-            self._runs[size] = self.width_is_steady and is_vouched_for and apart == [together[at] for at in places]
+            self._runs[size] = is_vouched_for and apart == [together[place] for place in places]
         return bool(self._runs[size])
 
     def step_size(self, count: int) -> int:
