@@ -323,3 +323,23 @@ def test_no_view_has_an_error_or_a_serious_accessibility_finding(browser, served
                 name,
                 view,
             )
+
+
+def test_memory_is_shown_before_loading_and_a_long_chat_can_lose_turns(tab, served, gguf):
+    dialog = tab.dialog("Source")
+    dialog.get_by_role("spinbutton", name="Longest text").fill("256")
+    dialog.get_by_role("textbox", name="Or the path of a GGUF").fill(str(gguf))
+    tab.page.keyboard.press("Enter")
+    expect(dialog).to_contain_text("Its cache starts at")
+    assert not workers(served[1])
+    tab.confirm("Load the model").sees("context 256")
+    turns = [{"role": role, "content": "Tell me more. " * 10} for _ in range(9) for role in ("user", "assistant")]
+    dialog = tab.dialog("Prompt", "Load a chat")
+    dialog.get_by_role("textbox", name="Or paste it").fill(json.dumps(turns))
+    tab.page.keyboard.press("Control+Enter")
+    dialog.get_by_role("button", name="Use this chat").click()
+    expect(dialog).to_contain_text("have its oldest turns dropped")
+    dialog.get_by_text("Drop the oldest turns").last.click()
+    tab.confirm("Use this chat")
+    expect(tab.page.get_by_text("old turns had to be left out")).to_have_count(1)
+    assert len(tab.texts()) == 6

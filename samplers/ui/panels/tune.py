@@ -177,9 +177,9 @@ class Tune(RepliesPanel):
                 "A preset for another engine is sampled here, token by token, which is slower."
             )
         is_branching = self.can_write and (workspace.cursor or branch)
-        caveats = [
-            text for shown in (branch, replies) if shown and shown.outcome for text in shown.outcome.view.caveats
-        ]
+        said = position.outcome.view.caveats if position.outcome else []
+        views = [shown.outcome.view for shown in (branch, replies) if shown and shown.outcome]
+        caveats = [text for view in views for text in view.caveats if text not in said]
         return h.div(".stack", style="flex: 7 1 0; gap: 4px")[
             h.div(".row")[
                 self.run_controls(workspace.rerolls),
