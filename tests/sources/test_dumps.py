@@ -20,6 +20,7 @@ from samplers.engines.starters import DEFAULTS
 from samplers.runners import generate
 from samplers.runners.recorded import draw_along
 from samplers.sources import SAMPLES, open_source, sample_path
+from samplers.sources.dumps import tables
 from samplers.sources.dumps.arrays import write_dump
 from samplers.sources.hub import download_file
 from samplers.sources.prefix import Context
@@ -94,6 +95,30 @@ def test_a_table_of_logits_by_position(tmp_path):
         tmp_path / "t.csv", "step,id,logit\n" + "".join(f"{s},{i},{v}\n" for (s, i), v in np.ndenumerate(LOGITS))
     )
     assert np.array_equal(dump.row_at(1).logits, LOGITS[1]) and not dump.row_at(1).partial
+
+
+def test_a_table_in_any_order_with_tokens_that_share_a_text(tmp_path):
+    dump = opened(tmp_path / "t.csv", "pos,token,prob\n7,a,0.25\n-1,b,0.5\n7,c,0.125\n7,a,0.25\n-1,d,0\n")
+    assert (dump.count, listed(dump, 0), listed(dump, 1)) == (2, {"b": 0.5}, {"a": 0.5, "c": 0.125})
+    assert dump.row_at(1).ceiling == pytest.approx(math.log(0.125))
+
+
+def test_a_table_takes_a_few_times_its_size(tmp_path):
+    lines = (f"{step},{token},🎲{token},-{step}.12345\n" for step in range(50) for token in range(2000))
+    path = tmp_path / "t.csv"
+    path.write_text("step,id,token,logit\n" + "".join(lines), "utf-8")
+    tracemalloc.start()
+    recording = tables.read(path.read_bytes())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert recording.count == 50 and peak < 5 * path.stat().st_size
+
+
+def test_a_table_of_too_many_lines_is_refused_before_it_is_parsed(tmp_path, monkeypatch):
+    monkeypatch.setattr("samplers.sources.dumps.table_columns.MAX_LINES", 3)
+    assert opened(tmp_path / "t.csv", "id,logit\r\n0,1\r\n1,2\r\n").count == 1
+    with pytest.raises(LabError, match="has 4 lines, and the limit is 3"):
+        opened(tmp_path / "t.csv", "id,logit\n0,much\n1,2\n2,3\n")
 
 
 A, B = math.log(0.5), math.log(0.25)
@@ -418,6 +443,10 @@ BAD = {
     "Record 2 of 2 is cut": f"data: {json.dumps(CHUNK)}\ndata: {json.dumps(CHUNK)[:30]}",
     "Line 3 of the table": "token,logit\na,1\nb,much\n",
     "more than 1": "token,prob\na,0.9\nb,0.9\n",
+    "add up to 1.8": "step,token,prob\n0,a,1\n1,a,0.9\n1,b,0.9\n",
+    "id twice at one position": "id,logit\n0,1\n0,2\n",
+    "-1 is not a token id": "id,logit\n0,1\n-1,2\n",
+    "save it as UTF-8": "token,logit\né,1\n".encode("cp1252"),
     "total of the lines above": "token,logit\na,1\nb,2.5\nTotal,3.5\n",
     "token column is empty": "token,logit\n,1\n,2\n",
     "add up to 1.5": archive(probs=npy([0.75, 0.75])),

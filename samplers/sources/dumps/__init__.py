@@ -9,6 +9,7 @@ from samplers.paths import typed_path
 from samplers.sources.dumps import arrays, llama_debug, perplexity, responses, tables
 from samplers.sources.dumps.dump import Dump, Recording
 from samplers.sources.dumps.opened_files import OpenedFiles
+from samplers.sources.dumps.table_columns import OPENING_BYTES
 from samplers.sources.dumps.token_texts import attach_vocabulary
 from samplers.sources.spec import SourceSpec
 from samplers.text_files import MEGABYTE, decoded, read_limited, unwrapped
@@ -35,8 +36,14 @@ def _read(path: Path) -> Recording:
         return arrays.read_safetensors(path)
     if path.suffix in (".npy", ".npz") or (b"\0" in start and not start.startswith((b"\xff\xfe", b"\xfe\xff"))):
         raise LabError(f"{path.name} is not a GGUF or a logit dump in a known format. Pickled files are never opened.")
-    text = unwrapped(decoded(read_limited(path, MAX_TEXT_BYTES)))
-    return responses.read(text) if responses.owns(text) else tables.read(text)
+    data = read_limited(path, MAX_TEXT_BYTES)
+    opening = data[:OPENING_BYTES].decode("utf-8-sig", errors="ignore")
+    # A plain table stays in bytes: as one string it takes four times the memory once it holds an emoji.
+    if opening.lstrip().startswith("```") or responses.owns(unwrapped(opening)):
+        if responses.owns(text := unwrapped(decoded(data))):
+            return responses.read(text)
+        data = text.encode()
+    return tables.read(data)
 
 
 def open_dump(path: Path, spec: SourceSpec) -> Dump:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samplers.data import ROUNDING, Row, Vocabulary
+from samplers.data import ROUNDING, Floats, Ints, Row, Vocabulary
 from samplers.errors import LabError
 from samplers.sources.dumps.dump import MAX_VOCABULARY, Passage, Recording
 
@@ -19,7 +19,7 @@ SMALLEST_VOCABULARY = 256  # Every tokenizer has a token for each byte.
 class Listed(NamedTuple):
     id: int | None
     piece: bytes | None
-    value: float  # A log-probability, unless the reader says that it is a logit.
+    value: float  # A log-probability.
 
 
 class ListedRow(NamedTuple):
@@ -82,22 +82,32 @@ class GrowingVocabulary(Vocabulary):
     def row(self, step: ListedRow, cut_short: bool = False, prompt_known: bool = True) -> Row:
         """`cut_short` says that the list is the top of a longer one, unless it holds every id."""
         values = self.values(step)
-        if not values:
-            raise LabError("A position lists no token with a usable probability.")
-        row = Row.from_log_probabilities(list(values), list(values.values()), cut_short, prompt_known=prompt_known)
-        has_every_id = not self.invented and max(values) + 1 == len(values) >= SMALLEST_VOCABULARY
-        if has_every_id and row.unseen_mass < 1e-3:
-            return Row(row.logits, offset_known=False, prompt_known=prompt_known)
         # Taken before tokens that share a text are merged, and without the chosen one, which can be of any rank.
         ranked = step.alternatives if step.ranked is None else step.ranked
-        usable = (listed.value for listed in ranked if listed.value > PLACEHOLDER)
-        return replace(row, ceiling=float(np.float32(min(usable, default=math.log(row.unseen_mass + ROUNDING)))))
+        least = min((listed.value for listed in ranked if listed.value > PLACEHOLDER), default=None)
+        return self.row_of(np.array(list(values)), list(values.values()), least, cut_short, prompt_known)
+
+    def row_of(
+        self,
+        ids: Ints,
+        values: Sequence[float] | Floats,
+        least: float | None,
+        cut_short: bool = False,
+        prompt_known: bool = True,
+    ) -> Row:
+        """`least` is the lowest log-probability that outranks every unlisted token, if one does."""
+        if not len(ids):
+            raise LabError("A position lists no token with a usable probability.")
+        row = Row.from_log_probabilities(ids, values, cut_short, prompt_known=prompt_known)
+        has_every_id = not self.invented and ids.max() + 1 == len(ids) >= SMALLEST_VOCABULARY
+        if has_every_id and row.unseen_mass < 1e-3:
+            return Row(row.logits, offset_known=False, prompt_known=prompt_known)
+        return replace(row, ceiling=float(np.float32(math.log(row.unseen_mass + ROUNDING) if least is None else least)))
 
 
 def listed_recording(
     kind: str,
     passages: Iterable[tuple[str, Sequence[ListedRow]]],
-    logits: bool = False,
     from_server: bool = False,
     model: str = "",
 ) -> Recording:
@@ -106,12 +116,7 @@ def listed_recording(
     for prompt, steps in passages:
         passage_of += [Passage(len(rows), len(rows) + len(steps), prompt_text=prompt)] * len(steps)
         for step in steps:
-            if logits:
-                ids, values = np.array(sorted(vocabulary.values(step).items())).reshape(-1, 2).T
-                whole = len(ids) and ids[-1] == len(ids) - 1
-                rows.append(Row(values.astype(np.float32), None if whole else ids.astype(np.int32)))
-            else:
-                rows.append(vocabulary.row(step, cut_short=from_server, prompt_known=not from_server))
+            rows.append(vocabulary.row(step, cut_short=from_server, prompt_known=not from_server))
             if step.chosen:
                 tokens.append(vocabulary.learn(step.chosen.id, step.chosen.piece))
     recorded = tokens if len(tokens) == len(rows) else None

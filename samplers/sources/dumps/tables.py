@@ -1,107 +1,100 @@
 """CSV and TSV tables of tokens with logits, log-probabilities or probabilities."""
 
-import csv
-import io
 import math
-import re
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterator, Sequence
 
-from samplers.errors import LabError, blaming
-from samplers.sources.dumps.dump import Recording
-from samplers.sources.dumps.listings import Listed, ListedRow, listed_recording, log_of
+import numpy as np
 
-HEADINGS = {
-    "position": ("position", "pos", "step", "row"),
-    "id": ("id", "tokenid"),
-    "token": ("token", "tokens", "text", "tokentext", "tokenstr", "piece", "word"),
-    "logit": ("logit", "logits"),
-    "logprob": ("logprob", "logprobs", "logprobability", "logprobabilities", "logp"),
-    "probability": ("prob", "probs", "probability", "probabilities", "p"),
-}
-VALUES = ("logit", "logprob", "probability")
-TITLE_ROWS = 30
+from samplers.data import Floats, Ints, Row
+from samplers.errors import LabError
+from samplers.sources.dumps.dump import MAX_VOCABULARY, Recording
+from samplers.sources.dumps.listings import PLACEHOLDER, GrowingVocabulary
+from samplers.sources.dumps.table_columns import read_columns
 
 
-def _find_header(text: str) -> tuple[str, int, list[str], dict[str, int]]:
-    """The separator, the header's record number and cells, and where each known column is."""
-    for delimiter in ",\t;|":
-        for number, cells in enumerate(
-            islice(csv.reader(io.StringIO(text[:50_000], newline=""), delimiter=delimiter), TITLE_ROWS)
-        ):
-            names = [re.sub("[^a-z]", "", cell.lower()) for cell in cells]
-            columns = {
-                column: names.index(name) for column, known in HEADINGS.items() for name in known if name in names
-            }
-            if columns.keys() & {"id", "token"} and columns.keys() & set(VALUES):
-                return delimiter, number, cells, columns
-    raise LabError(
-        "This is not a GGUF or a logit dump in a known format. "
-        "A table needs a header with token or id, and logit, logprob or probability."
-    )
+def _select(arrays: dict[str, Floats], lines: Ints) -> None:
+    """A column at a time, so that only one is ever held twice."""
+    for name in arrays:
+        arrays[name] = arrays[name][lines]
 
 
-def _number(cell: str) -> float:
-    cell = cell.strip().replace(",", ".").replace("−", "-")
-    with suppress(ValueError):
-        if not math.isnan(value := float(cell.removesuffix("%"))):
-            return value / (100 if cell.endswith("%") else 1)
-    raise ValueError(f"{cell[:20]!r} is not a number")
+def _group_by_position(arrays: dict[str, Floats]) -> int:
+    """Sorts the lines, numbers their positions from 0, and returns how many there are."""
+    positions = arrays.setdefault("position", np.zeros(len(arrays["value"]), np.int32))
+    if (positions[1:] < positions[:-1]).any():
+        _select(arrays, np.argsort(positions, kind="stable"))
+    positions = arrays["position"]
+    arrays["position"] = np.cumsum(np.append(False, positions[1:] != positions[:-1]), dtype=np.int32)
+    return int(arrays["position"][-1]) + 1
 
 
-def _whole(cell: str) -> int:
-    with blaming(f"{cell.strip()[:20]!r} must be a whole number", ValueError):
-        return int(cell.strip().removesuffix(".0"))
+def _refuse_repeats(positions: Ints, ids: Ints) -> None:
+    pairs = (positions.astype(np.int64) << 32) + ids
+    pairs.sort()
+    if (pairs[1:] == pairs[:-1]).any():
+        raise LabError("The table lists a token id twice at one position. Several rows need a position column.")
 
 
-def _without_padding(text: str, delimiter: str) -> str:
-    """Without the one space after each separator. Quoted cells stay as they are."""
-    cell_start = rf'(?:^|({re.escape(delimiter)})(?: ++(?=")| ?))("(?:[^"]|"")*+")?'
-    return re.sub(cell_start, r"\1\2", text, flags=re.MULTILINE)
+def _first_lines(numbers: Ints) -> Ints:
+    """Where each number first appears, in order."""
+    first = np.full(int(numbers.max(initial=0)) + 1, len(numbers), np.int32)
+    np.minimum.at(first, numbers, np.arange(len(numbers), dtype=np.int32))
+    return np.sort(first[first < len(numbers)])
 
 
-def _is_total(piece: bytes | None, value: float, values_above: list[float]) -> bool:
-    """A spreadsheet's last line. "Total" can be a token too, so the sum must fit as well."""
-    is_labelled = (piece or b"").strip(b" :").lower() in (b"total", b"sum")
-    return is_labelled and len(values_above) > 1 and math.isclose(value, sum(values_above), rel_tol=1e-3)
+def _learn_tokens(vocabulary: GrowingVocabulary, ids: Ints | None, numbers: Ints | None, texts: Sequence[str]) -> Ints:
+    """Returns each line's id. `numbers` says which of `texts` each line has."""
+    if ids is None:
+        assert numbers is not None
+        invented = np.zeros(len(texts), np.int32)
+        for number in numbers[_first_lines(numbers)].tolist():
+            invented[number] = vocabulary.learn(None, texts[number].encode())
+        return invented[numbers]
+    for wrong in ids[(ids < 0) | (ids >= MAX_VOCABULARY)][:1].tolist():
+        vocabulary.learn(wrong, None)
+    ids = ids.astype(np.int32, copy=False)
+    if numbers is not None:
+        lines = np.union1d(_first_lines(ids), _first_lines(numbers))
+        for token, number in zip(ids[lines].tolist(), numbers[lines].tolist(), strict=True):
+            vocabulary.learn(token, texts[number].encode())
+    return ids
 
 
-def read(text: str) -> Recording:
-    with blaming("This table cannot be read", csv.Error):
-        delimiter, header, headings, columns = _find_header(text)
-        # A token's leading space matters, so only the padding that the header shows is taken off.
-        padded = all(heading.startswith(" ") for heading in headings[1:])
-        aligned = padded and any(heading.startswith("  ") for heading in headings[1:])
-        text = _without_padding(text, delimiter) if padded else text
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=aligned)
-        records = [(reader.line_num, cells) for cells in reader]
-    kind = next(name for name in VALUES if name in columns)
-    if "token" in columns and not any(any(cells[columns["token"] :][:1]) for _, cells in records[header + 1 :]):
-        del columns["token"]
-    positions: dict[int, list[Listed]] = {}
-    values: list[float] = []
-    for line, cells in records[header + 1 :]:
-        if not "".join(cells).strip() or cells == records[header][1]:
-            continue
-        try:
-            if "".join(cells[len(headings) :]).strip() or len(cells) <= max(columns.values()):
-                raise ValueError(f"it has {len(cells)} cells, and the header has {len(headings)}")
-            value = _number(cells[columns[kind]])
-            token = _whole(cells[columns["id"]]) if "id" in columns else None
-            piece = cells[columns["token"]].encode() if "token" in columns else None
-            if token is None and piece is None:
-                raise ValueError("the token column is empty, and there is no id column")
-            if token is None and _is_total(piece, value, values):
-                raise ValueError("it looks like the total of the lines above, not a token. Delete it")
-            values.append(value)
-            position = _whole(cells[columns["position"]]) if "position" in columns else 0
-            positions.setdefault(position, []).append(
-                Listed(token, piece, log_of(value) if kind == "probability" else value)
-            )
-        except ValueError as error:
-            raise LabError(f"Line {line} of the table: {str(error).rstrip('.')}.") from error
-    for listed in positions.values():
-        if "id" in columns and len({entry.id for entry in listed}) < len(listed):
-            raise LabError("The table lists a token id twice at one position. Several rows need a position column.")
-    steps = [ListedRow(None, listed) for _, listed in sorted(positions.items())]
-    return listed_recording(f"table of {kind} values", [("", steps)], logits=kind == "logit")
+def _doubtful_positions(values: Floats, starts: Ints, are_logits: bool) -> Iterator[int]:
+    """Those that may be no distribution. Reading one settles it, and says why."""
+    sound = starts[1:] > starts[:-1]
+    if sound.any():
+        with np.errstate(over="ignore"):
+            sizes = values.astype(np.float32)
+            if are_logits:
+                sound[sound] = np.isfinite(np.maximum.reduceat(sizes, starts[:-1][sound]))
+            else:
+                sound[sound] = np.add.reduceat(np.exp(sizes, out=sizes), starts[:-1][sound]) < 1.019
+    return map(int, np.flatnonzero(~sound))
+
+
+def read(data: bytes) -> Recording:
+    kind, arrays, texts = read_columns(data)
+    vocabulary, positions = GrowingVocabulary(), _group_by_position(arrays) if arrays else 0
+    if not positions:
+        return Recording(f"table of {kind} values", 0, list[Row]().__getitem__)
+    if "id" in arrays:
+        _refuse_repeats(arrays["position"], arrays["id"])
+    _select(arrays, arrays["value"] > PLACEHOLDER)
+    starts = np.searchsorted(arrays.pop("position"), np.arange(positions + 1, dtype=np.int32))
+    ids, values = _learn_tokens(vocabulary, arrays.get("id"), arrays.get("token"), texts), arrays["value"]
+
+    def read_row(position: int) -> Row:
+        lines = slice(starts[position], starts[position + 1])
+        order = np.argsort(ids[lines], kind="stable")
+        tokens, firsts = np.unique(ids[lines][order], return_index=True)
+        merged = np.logaddexp.reduceat(values[lines][order], firsts)  # Tokens that share a text and have no id.
+        if kind != "logit":
+            return vocabulary.row_of(tokens, merged, values[lines].min(initial=math.inf))
+        is_whole = len(tokens) and tokens[-1] == len(tokens) - 1
+        with np.errstate(over="ignore"):
+            return Row(merged.astype(np.float32), None if is_whole else tokens)
+
+    for position in _doubtful_positions(values, starts, kind == "logit"):
+        read_row(position)
+    return Recording(f"table of {kind} values", positions, read_row, vocabulary=vocabulary)
