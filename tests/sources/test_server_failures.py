@@ -4,6 +4,8 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import CancelledError
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -12,6 +14,7 @@ from samplers import LabError
 from samplers.engines.starters import DEFAULTS
 from samplers.runners import generate
 from samplers.sources.prompt import Prompt
+from samplers.sources.servers import errands
 from tests.sources.test_servers import RAW, connect
 from tests.support import stand_ins
 from tests.support.outside import ROOT, free_port, llama_server, llama_server_process
@@ -80,6 +83,29 @@ def test_a_busy_server_is_tried_again(monkeypatch):
             with pytest.raises(LabError, match=r"busy.*slow down"):
                 source.row(source.encode(Prompt(raw="Other")))
             assert len(refusals) == 10 - tries
+
+
+def test_stop_ends_the_wait_for_a_busy_server(monkeypatch):
+    pause, waits = errands.pause, []
+
+    def watched_pause(seconds):
+        waits.append(seconds)
+        try:
+            pause(seconds)
+        except CancelledError:
+            waits.append("stopped")
+            raise
+
+    def busy(request):
+        return request.send({}, 503, Retry_After=25) if request.command == "POST" else stand_ins.vllm(request)
+
+    monkeypatch.setattr(errands, "pause", watched_pause)
+    with stand_in(busy) as fake:
+        with closing(iter(generate(connect(fake.url), RAW, [only("vllm")], [1]))) as steps:
+            while not waits:
+                next(steps)
+        wait_until(lambda: len(waits) == 2)
+    assert waits == [25, "stopped"] and len(posts(fake)) == 1
 
 
 def test_a_real_model_swapped_behind_the_port(gguf, tmp_path):
