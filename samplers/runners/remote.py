@@ -9,16 +9,16 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from samplers.engines import ENGINES
-from samplers.errors import LabError
 from samplers.formats.base import all_values
 from samplers.formats.llama_server import request_settings
 from samplers.formats.vllm import VllmRequest
 from samplers.preset import Preset
-from samplers.runners.writer import Writer
+from samplers.runners.writer import StopStrings, Writer
 from samplers.sources.base import LiveSource
 from samplers.sources.servers.endings import Ending
 from samplers.sources.servers.errands import POLL_SECONDS, Errand
-from samplers.sources.servers.server import Server, StreamedToken
+from samplers.sources.servers.missing_rows import missing_rows
+from samplers.sources.servers.server import ReplyStream, Server, StreamedToken
 
 Event = StreamedToken | Ending | Exception
 
@@ -39,34 +39,33 @@ def _check_model(server: Server) -> Iterator[None]:
         check.drop()
 
 
+def _reply(server: Server, writer: Writer) -> ReplyStream:
+    """The server's tokens as far as a stop string, then those whose rows came late, and then the ending."""
+    task, streamed = writer.task, list[StreamedToken]()
+    stops, settings = StopStrings(task.stop, server.vocabulary), settings_for(task.preset) | {"seed": task.seed}
+    ending: Ending = "length"
+    with closing(server.write(task.context, settings, writer.limit)) as stream:
+        for event in stream:
+            if not isinstance(event, StreamedToken):
+                ending = event
+            elif event.position >= writer.limit:
+                break
+            else:
+                streamed.append(event)
+                yield event
+                if stops.reached_with(event.token):
+                    ending = "stop"
+                    break
+    yield from missing_rows(server, task.context, streamed)
+    yield ending
+
+
 def _listen(server: Server, writer: Writer, events: SimpleQueue[tuple[Writer, Event]]) -> None:
-    task = writer.task
     try:
-        settings = settings_for(task.preset) | {"seed": task.seed}
-        with closing(server.write(task.context, settings, writer.limit)) as reply:
-            for event in reply:
-                events.put((writer, event))
+        for event in _reply(server, writer):
+            events.put((writer, event))
     except Exception as error:
         events.put((writer, error))
-
-
-def _apply(event: Event, writer: Writer) -> Exception | None:
-    """Returns the error that ended the reply, if one did."""
-    if isinstance(event, Exception):
-        writer.end("failed")
-        return event
-    if not isinstance(event, StreamedToken):
-        writer.end(event)
-    elif event.position >= writer.limit:
-        writer.end("length")
-    else:
-        if event.position < writer.length:
-            writer.restart()
-        try:
-            writer.receive(event.token, event.row)
-        except LabError as error:  # It asked for a longer list, and that failed.
-            return _apply(error, writer)
-    return None
 
 
 def write(server: LiveSource, writers: Sequence[Writer]) -> Iterator[None]:
@@ -87,11 +86,14 @@ def write(server: LiveSource, writers: Sequence[Writer]) -> Iterator[None]:
                 in_flight[writer] = Errand(partial(_listen, server, writer, events))
             with suppress(Empty):
                 writer, event = events.get(timeout=POLL_SECONDS)
-                if writer in in_flight and (error := _apply(event, writer)):
-                    failure = failure or error
+                if isinstance(event, StreamedToken):
+                    writer.receive(event.position, event.token, event.row)
+                else:
+                    del in_flight[writer]
+                    writer.end("failed" if isinstance(event, Exception) else event)
+                if isinstance(event, Exception):
+                    failure = failure or event
                     waiting.clear()
-                if writer in in_flight and writer.reroll.finish:  # Stop strings are watched for here.
-                    in_flight.pop(writer).drop()
             yield
     finally:
         for errand in in_flight.values():

@@ -1,31 +1,42 @@
 """Extends a reroll a token at a time, whether it is drawn here or by a server."""
 
 import math
+from collections.abc import Iterable
 
 from samplers import kernels
-from samplers.data import Head, Row
+from samplers.data import Head, Row, Vocabulary
 from samplers.errors import LabError
 from samplers.runners.follower import Follower, Ready
 from samplers.runners.reroll import Finish, Pick, Reroll, Task
 from samplers.sources.base import LiveSource
 from samplers.sources.prefix import Demand, Prefix
 
+_NO_ROW = Row.from_log_probabilities([0], [-30], ceiling=0.0)  # Any token could have any chance, so it settles nothing.
+
+
+class StopStrings:
+    def __init__(self, stops: Iterable[str], vocabulary: Vocabulary) -> None:
+        self._stops, self._vocabulary = [stop.encode() for stop in stops if stop], vocabulary
+        self._written = bytearray()
+
+    def reached_with(self, token: int) -> bool:
+        """Give it each token of a reply in turn."""
+        if not self._stops:
+            return False
+        piece = self._vocabulary.piece(token)
+        self._written += piece
+        return any(stop in self._written[-len(stop) - len(piece) :] for stop in self._stops)
+
 
 class Writer:
     def __init__(self, source: LiveSource, task: Task, start: Prefix, keeps_rows: bool = False) -> None:
         """`start` is the empty reply. `keeps_rows` has whole rows cached, for a caller who will want them."""
-        self.source, self.task, self._start, self._keeps_rows = source, task, start, keeps_rows
+        self.source, self.task, self._keeps_rows = source, task, keeps_rows
         self.reroll = Reroll(task, source.vocabulary)
         self.limit = min(task.max_tokens, source.room(task.context))
         self._forced = start.with_reply(task.forced[: self.limit - 1]) if task.forced else None
-        self._stops = [stop.encode() for stop in task.stop if stop]
-        self.restart()
-
-    def restart(self) -> None:
-        self._follower = Follower(self.source, self._start, self.task.preset, self.task.seed, self.limit)
-        self.reroll.picks = []
-        self.reroll.rows = None if self.reroll.rows is None else []
-        self._written = bytearray()
+        self._stops = StopStrings(task.stop, source.vocabulary)
+        self._follower = Follower(source, start, task.preset, task.seed, self.limit)
         self._drawn: list[tuple[int, Ready, bool]] = []  # Not yet written down, with whether each one's odds are known.
 
     @property
@@ -53,7 +64,7 @@ class Writer:
             self._drawn.append((token, ready, needs_odds or not self.source.engine))
             if token in ends:
                 self.end("end")
-            if self._reaches_a_stop(token) and force is None:
+            if self._stops.reached_with(token) and force is None:
                 self.end("stop")
             if self.length >= self.limit:
                 self.end("length")
@@ -66,20 +77,20 @@ class Writer:
             self.reroll.picks.append(Pick.of(token, logits, chance))
         self._drawn.clear()
 
-    def receive(self, token: int, row: Row) -> None:
-        """Add a token that the server drew, with the row that it listed. The server says when the reply is over."""
-        prefix = self._follower.prefix
-        self.source.rows.put(prefix.key, row)
-        if self.reroll.rows is not None:
-            self.reroll.rows.append(row)
-        while math.isnan((pick := Pick.of(token, row)).p_original):
-            if not (longer := self.source.deeper(prefix.context, prefix.reply, row)):
-                break
-            row = longer
-        self.reroll.picks.append(pick)
-        self._follower.prefix = prefix.then(token)
-        if self._reaches_a_stop(token):
-            self.end("stop")
+    def receive(self, position: int, token: int, row: Row | None) -> None:
+        """Add a token that the server drew, or give an earlier one its odds. The server says when the reply is over."""
+        picks, rows, prefix = self.reroll.picks, self.reroll.rows, self._follower.prefix
+        if position == len(picks):
+            if row:
+                self.source.rows.put(prefix.key, row)
+            if rows is not None:
+                rows.append(_NO_ROW)
+            picks.append(Pick(token, math.nan, math.nan))
+            self._follower.prefix = prefix.then(token)
+        if row:
+            picks[position] = Pick.of(token, row)
+            if rows is not None and rows[position] is _NO_ROW:
+                rows[position] = row
 
     def end(self, finish: Finish) -> None:
         """The first reason stands. Reaching a limit that the context set is `context`, not `length`."""
@@ -87,10 +98,3 @@ class Writer:
         if finish == "length" and self.limit < self.task.max_tokens:
             finish = "context"
         self.reroll.finish = self.reroll.finish or finish
-
-    def _reaches_a_stop(self, token: int) -> bool:
-        if not self._stops:
-            return False
-        piece = self.source.vocabulary.piece(token)
-        self._written += piece
-        return any(stop in self._written[-len(stop) - len(piece) :] for stop in self._stops)

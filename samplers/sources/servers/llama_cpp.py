@@ -1,7 +1,9 @@
 """llama-server, which speaks in token ids and can list the whole vocabulary."""
 
+from collections.abc import Iterator
 from contextlib import closing
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from threading import Lock
 
 import msgspec
 import numpy as np
@@ -10,11 +12,12 @@ from samplers.data import Row, Tokens, empty_row
 from samplers.errors import LabError
 from samplers.sources.base import Spelling
 from samplers.sources.dumps.dump import MAX_VOCABULARY
-from samplers.sources.dumps.listings import PLACEHOLDER, ListedRow
+from samplers.sources.dumps.listings import PLACEHOLDER
 from samplers.sources.prefix import Context
 from samplers.sources.prompt import MAX_REPLY_TOKENS, Prompt
 from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.endings import END_TOKEN_NAMES, Ending, ending_of, is_last
+from samplers.sources.servers.held_tokens import Speller
 from samplers.sources.servers.llama_family import LlamaFamilyServer
 from samplers.sources.servers.server import NO_ALTERNATIVES, Body, ReplyStream, StreamedToken
 from samplers.sources.spec import SourceSpec
@@ -37,6 +40,10 @@ class _RowAnswer(msgspec.Struct):
     model: str | None = None
 
 
+def _piece(entry: Body) -> bytes:
+    return entry["piece"].encode() if isinstance(entry["piece"], str) else bytes(entry["piece"])
+
+
 class LlamaServer(LlamaFamilyServer):
     engine, kind = "llama.cpp", "llama-server"
     deeper_lists = (1600, MAX_VOCABULARY)
@@ -48,7 +55,11 @@ class LlamaServer(LlamaFamilyServer):
         self.vocabulary._tokenizer = lambda text: self.tokenize(text, False)
         self._start = str(props.get("bos_token") or "")
         self._learn_end_tokens(str(props.get("eos_token") or ""))
-        self._ascii_token = self.tokenize("a", False)[-1]
+        # A pick that is part of a character gets no entry, or an error. The raw odds stand if another is forced.
+        self._plain_pick: Body = {"temperature": 0, "samplers": ["temperature"], "mirostat": 0, "stream": False}
+        self._plain_pick["logit_bias"] = [[self.tokenize("a", False)[-1], 1000]]
+        self._speller: Speller | None = None
+        self._speller_lock = Lock()
 
     def model_facts(self) -> Body:
         """With the model's sizes, which show another file under the same name. A router lists many models."""
@@ -68,12 +79,18 @@ class LlamaServer(LlamaFamilyServer):
     def _tokenize(self, text: str, special: bool) -> Tokens:
         body = {"content": text, "add_special": special, "parse_special": special, "with_pieces": True}
         with self.connection.reading():
-            return tuple(
-                self.vocabulary.learn(
-                    t["id"], t["piece"].encode() if isinstance(t["piece"], str) else bytes(t["piece"])
-                )
-                for t in self.ask("/tokenize", body | self.model_field)["tokens"]
-            )
+            entries = self.ask("/tokenize", body | self.model_field)["tokens"]
+            return tuple(self.vocabulary.learn(entry["id"], _piece(entry)) for entry in entries)
+
+    def _pieces_of(self, tokens: list[int]) -> list[bytes]:
+        """Through /tokenize, which takes ids too and needs no slot, so it answers while a reply streams."""
+        body = {"content": tokens, "with_pieces": True}
+        return [_piece(entry) for entry in self.ask("/tokenize", body | self.model_field)["tokens"]]
+
+    @cached_property
+    def _stated_size(self) -> int:
+        """0 from a router, which does not say how large its model's vocabulary is."""
+        return min((next(iter(self.watch.facts["meta"]), None) or {}).get("n_vocab", 0), MAX_VOCABULARY)
 
     def encode(self, prompt: Prompt) -> Context:
         tokens = self.tokenize(self.render(prompt) or self._start, True)
@@ -98,15 +115,8 @@ class LlamaServer(LlamaFamilyServer):
         return [*context.tokens, *reply]
 
     def list_row(self, context: Context, reply: Tokens, listed: int) -> Row:
-        # A pick that is part of a character gets no entry, so an ASCII one is forced. The raw probabilities stand.
-        forcing = {
-            "temperature": 0,
-            "samplers": ["temperature"],
-            "mirostat": 0,
-            "logit_bias": [[self._ascii_token, 1000]],
-        }
         with self.watch.explaining_failures(), self.connection.reading():
-            data = self.connection.fetch(*self.request(context, reply, forcing | {"stream": False}, 1, listed))
+            data = self.connection.fetch(*self.request(context, reply, self._plain_pick, 1, listed))
             answer = msgspec.json.decode(data, type=_RowAnswer)
             self.watch.vouch_for(answer.model)
             if not answer.completion_probabilities:
@@ -128,54 +138,55 @@ class LlamaServer(LlamaFamilyServer):
             return Row(logits, offset_known=False)
         return Row.from_log_probabilities(ids[usable], values[usable], cut_short=True)
 
-    def _streamed(self, context: Context, tokens: list[int], position: int, step: ListedRow | None) -> StreamedToken:
-        """Parts of characters and drafted tokens come without alternatives, so their rows are asked for."""
-        if step and len(step.alternatives) > 1:
-            row = self.vocabulary.row(step, cut_short=True)
-        else:
-            row = self.listed_row(context, tuple(tokens[:position]))
-        return StreamedToken(position, tokens[position], row)
-
-    def _ending(self, last_chunk: Body, tokens: list[int], max_tokens: int) -> Ending:
-        ending = ending_of(last_chunk, len(tokens), max_tokens)
-        if ending == "end" and tokens and not self.vocabulary.piece(tokens[-1]):
-            self.vocabulary.learn_ends(tokens[-1:])
+    def _ending(self, last_chunk: Body, last_token: int | None, count: int, max_tokens: int) -> Ending:
+        ending = ending_of(last_chunk, count, max_tokens)
+        is_all_sent = last_chunk.get("tokens_predicted", count) == count
+        if ending == "end" and is_all_sent and last_token is not None and not self.vocabulary.piece(last_token):
+            self.vocabulary.learn_ends([last_token])
         return ending
 
+    def _held_back(self, text: bytes, sent: int, count: int) -> tuple[Tokens, bool]:
+        """The tokens that spell `text` together with `sent`, and whether no others could."""
+        size = self._stated_size or max(self.vocabulary.pieces.copy()) + 1
+        with self._speller_lock:
+            if not self._speller or len(self._speller.pieces) < size:
+                self._speller = Speller(self._pieces_of(list(range(size))))
+            speller = self._speller
+        ways = speller.spellings(text.removesuffix(self.vocabulary.piece(sent)), count)
+        if not ways or not ways[0]:
+            raise self.connection.failure("left tokens out of its stream, and its text does not show which")
+        for token in ways[0]:
+            self.vocabulary.learn(token, speller.pieces[token])
+        return ways[0], bool(self._stated_size) and len(ways) == 1 and len(ways[0]) == count
+
+    def _tokens_in(self, chunk: Body, position: int, held: int) -> Iterator[StreamedToken]:
+        """The `held` tokens that came before the chunk's own, and then that one."""
+        step = next(iter(self.steps(chunk)), None)  # A drafted token has none.
+        chosen, row = step and step.chosen, None
+        sent = self.vocabulary.learn(chosen.id if chosen else chunk["tokens"][0], None)
+        text = (chosen.piece or b"") if chosen else chunk["content"].encode()
+        if step and chosen and len(step.alternatives) > 1:
+            # The chosen token's entry has all the text since the last chunk, and the list has its own bytes.
+            row = self.vocabulary.row(step._replace(chosen=chosen._replace(piece=None)), cut_short=True)
+        if sent not in self.vocabulary.pieces:
+            self.vocabulary.learn(sent, self._pieces_of([sent])[0] if held or (text and not chosen) else text)
+        before, is_certain = self._held_back(text, sent, held) if held else ((), True)
+        for offset, token in enumerate(before):
+            yield StreamedToken(position + offset, token, None)
+        yield StreamedToken(position + len(before), sent, row, 0 if is_certain else len(before))
+
     def write(self, context: Context, settings: Body, max_tokens: int) -> ReplyStream:
-        request = self.request(context, (), settings, max_tokens, self.listed)
-        tokens: list[int] = []
-        with self.connection.reading(), closing(self.stream(*request)) as chunks:
+        """A character that the end of the reply cuts short is left out, because the server never sends it."""
+        path, body = self.request(context, (), settings, max_tokens, self.listed)
+        position, count, last_token = 0, 0, None
+        with self.connection.reading(), closing(self.stream(path, body)) as chunks:
             for chunk in chunks:
-                steps = [] if is_last(chunk) else self.steps(chunk)
-                if chunk.get("tokens_predicted", len(tokens) + len(steps)) != len(tokens) + len(steps):
-                    break  # A token that is part of a character was never sent. Only an unstreamed answer names it.
-                for step in steps:
-                    assert step.chosen
-                    tokens.append(self.vocabulary.learn(step.chosen.id, step.chosen.piece))
-                    yield self._streamed(context, tokens, len(tokens) - 1, step)
                 if is_last(chunk):
-                    yield self._ending(chunk, tokens, max_tokens)
+                    yield self._ending(chunk, last_token, count, max_tokens)
                     return
-            else:
-                raise self.connection.dropped()
-        yield from self._write_unstreamed(context, self.ask(*request), max_tokens)
-
-    def _write_unstreamed(self, context: Context, answer: Body, max_tokens: int) -> ReplyStream:
-        with self.connection.reading():
-            tokens, steps = [self.vocabulary.learn(token, None) for token in answer["tokens"]], self.steps(answer)[::-1]
-            for position, token in enumerate(tokens):
-                step = None
-                if steps and (chosen := steps[-1].chosen) and chosen.id == token:
-                    # After a token that is part of a character, the next one is given the whole character's bytes.
-                    step = steps.pop()._replace(chosen=chosen._replace(piece=None))
-                streamed = self._streamed(context, tokens, position, step)
-                if token not in self.vocabulary.pieces:  # Drawn from below the list, which alone has true bytes.
-                    self._learn_piece(context, tuple(tokens[:position]), streamed)
-                yield streamed
-            yield self._ending(answer, tokens, max_tokens)
-
-    def _learn_piece(self, context: Context, reply: Tokens, streamed: StreamedToken) -> None:
-        row: Row | None = streamed.row
-        while row and streamed.token not in self.vocabulary.pieces:
-            row = self.deeper(context, reply, row)
+                if chunk.get("tokens") or chunk.get("completion_probabilities"):
+                    held = chunk.get("tokens_predicted", count + 1) - count - 1
+                    for streamed in self._tokens_in(chunk, position, held):
+                        yield streamed
+                    position, count, last_token = streamed.position + 1, count + held + 1, streamed.token
+        raise self.connection.dropped()

@@ -24,11 +24,10 @@ NO_ALTERNATIVES = "lists no alternatives for its tokens, so there is no distribu
 
 
 class StreamedToken(NamedTuple):
-    """A token of a reply. `position` 0 after others means that the reply starts over."""
-
     position: int
     token: int
-    row: Row
+    row: Row | None  # None where the stream leaves it out.
+    guessed: int = 0  # How many tokens just before this one are only the likeliest spelling of their text.
 
 
 ReplyStream = Generator[StreamedToken | Ending, None, None]  # Its tokens, and then why it ended.

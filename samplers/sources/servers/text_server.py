@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import closing
+from itertools import count
 
 import msgspec
 
@@ -12,6 +13,7 @@ from samplers.sources.prefix import Context
 from samplers.sources.prompt import Prompt
 from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.endings import END_TOKEN_NAMES, ending_of, is_last
+from samplers.sources.servers.garbled_tokens import LONGEST_RUN, is_garbled, mended
 from samplers.sources.servers.server import NO_ALTERNATIVES, Body, ReplyStream, Server, StreamedToken
 from samplers.sources.spec import SourceSpec
 
@@ -19,11 +21,13 @@ from samplers.sources.spec import SourceSpec
 PROBES: list[Body] = [{"temperature": 0}, *({"temperature": 2, "top_p": 1, "seed": seed} for seed in (1, 2, 3))]
 
 
-def _has_text(chunk: Body) -> bool:
-    parts = [chunk, *chunk.get("choices", ())]
-    return any(
-        part.get("text") or part.get("response") or (part.get("delta") or part.get("message") or part).get("content")
-        for part in parts
+def _text_of(chunk: Body) -> str:
+    return "".join(
+        part.get("text")
+        or part.get("response")
+        or (part.get("delta") or part.get("message") or part).get("content")
+        or ""
+        for part in [chunk, *chunk.get("choices", ())]
     )
 
 
@@ -82,22 +86,31 @@ class TextServer(Server):
         return True
 
     def write(self, context: Context, settings: Body, max_tokens: int) -> ReplyStream:
-        tokens: list[int] = []
-        has_text, is_raw = False, self.lists_raw_odds(settings)
+        positions, entries = count(), 0
+        waiting: list[ListedRow] = []  # For the text that gives their true bytes, which may come in a later chunk.
+        text, has_text, is_raw = "", False, self.lists_raw_odds(settings)
         request = self.request(context, (), settings, max_tokens, self.listed)
         with self.connection.reading(), closing(self.stream(*request)) as chunks:
             for chunk in chunks:
-                for step in self.steps(chunk, len(tokens)):
+                steps = self.steps(chunk, entries)
+                if steps and not entries and len(steps[0].alternatives) < 2:
+                    raise self.connection.failure(NO_ALTERNATIVES)
+                entries, waiting, text = entries + len(steps), waiting + steps, text + _text_of(chunk)
+                has_text = has_text or bool(text)
+                found = mended(waiting, text.encode(errors="replace"))
+                if not (found or is_last(chunk)) and 0 < len(waiting) < LONGEST_RUN and is_garbled(waiting[-1]):
+                    continue
+                unlisted, steps = found or (b"", waiting)
+                waiting, text = [], ""
+                if unlisted:  # ik_llama.cpp lists only a character's last token. Those before it count as one.
+                    yield StreamedToken(next(positions), self._token_of(unlisted), None)
+                for step in steps:
                     assert step.chosen
-                    if not tokens and len(step.alternatives) < 2:
-                        raise self.connection.failure(NO_ALTERNATIVES)
-                    row = self.row_of(step) if is_raw else self.listed_row(context, tuple(tokens))
-                    tokens.append(self._token_of(step.chosen.piece))
-                    yield StreamedToken(len(tokens) - 1, tokens[-1], row)
-                has_text = has_text or _has_text(chunk)
+                    row = self.row_of(step) if is_raw else None
+                    yield StreamedToken(next(positions), self._token_of(step.chosen.piece), row)
                 if is_last(chunk):
-                    if has_text and not tokens:
+                    if has_text and not entries:
                         raise self.connection.failure("returned no log-probabilities")
-                    yield ending_of(chunk, len(tokens), max_tokens)
+                    yield ending_of(chunk, entries, max_tokens)
                     return
         raise self.connection.dropped()
