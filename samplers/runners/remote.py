@@ -29,14 +29,19 @@ def settings_for(preset: Preset) -> dict[str, Any]:
     return VllmRequest().settings(preset) if preset.engine == "vllm" else request_settings(preset)
 
 
-def _check_model(server: Server) -> Iterator[None]:
-    check = Errand(server.check_unchanged)
+def _prepare(server: Server, writers: Sequence[Writer]) -> Iterator[None]:
+    def work() -> None:
+        server.check_unchanged()
+        context = writers[0].task.context
+        server.prepare(context, sum(writer.task.context == context for writer in writers[: server.width]))
+
+    errand = Errand(work)
     try:
-        while not wait([check.outcome], POLL_SECONDS).done:
+        while not wait([errand.outcome], POLL_SECONDS).done:
             yield
-        check.outcome.result()
+        errand.outcome.result()
     finally:
-        check.drop()
+        errand.drop()
 
 
 def _reply(server: Server, writer: Writer) -> ReplyStream:
@@ -74,7 +79,7 @@ def write(server: LiveSource, writers: Sequence[Writer]) -> Iterator[None]:
     After a failure no new reply starts, those in flight may finish, and then the error is raised.
     """
     assert isinstance(server, Server)
-    yield from _check_model(server)
+    yield from _prepare(server, writers)
     events: SimpleQueue[tuple[Writer, Event]] = SimpleQueue()
     waiting = deque(writers)
     in_flight: dict[Writer, Errand[None]] = {}

@@ -13,6 +13,7 @@ from samplers.sources.servers.text_server import TextServer
 from samplers.sources.spec import SourceSpec
 
 UNSTATED_SLOTS = 4
+BATCHING_SLOTS = {"vllm": 64, "sglang": 64}  # They batch more than this by default, and queue what does not fit.
 # Others may take a half-written reply for a finished turn, and list the odds for a new one without a word.
 CONTINUES_REPLIES = ("vllm", "sglang")
 
@@ -24,6 +25,7 @@ class OpenAiServer(TextServer):
         self.model_id = model_id
         super().__init__(connection, spec, model_id, UNSTATED_SLOTS)
         self.continues_replies = self.watch.facts.get("owned_by") in CONTINUES_REPLIES
+        self.width = spec.width or BATCHING_SLOTS.get(str(self.watch.facts.get("owned_by")), self.width)
 
     def model_facts(self) -> Body:
         for model in self.connection.ask("/v1/models")["data"] or ():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from threading import Lock
 
 import msgspec
@@ -19,6 +19,7 @@ from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.endings import END_TOKEN_NAMES, Ending, ending_of, is_last
 from samplers.sources.servers.held_tokens import Speller
 from samplers.sources.servers.llama_family import LlamaFamilyServer
+from samplers.sources.servers.prompt_cache import ExactCache, SharedCache
 from samplers.sources.servers.server import NO_ALTERNATIVES, Body, ReplyStream, StreamedToken
 from samplers.sources.spec import SourceSpec
 
@@ -60,6 +61,8 @@ class LlamaServer(LlamaFamilyServer):
         self._plain_pick["logit_bias"] = [[self.tokenize("a", False)[-1], 1000]]
         self._speller: Speller | None = None
         self._speller_lock = Lock()
+        self._exact_cache = ExactCache(self._read, partial(self.stream, "/completion"))
+        self._shared_cache = SharedCache(self._read, int(props.get("total_slots") or 1))
 
     def model_facts(self) -> Body:
         """With the model's sizes, which show another file under the same name. A router lists many models."""
@@ -113,6 +116,13 @@ class LlamaServer(LlamaFamilyServer):
 
     def prompt_for(self, context: Context, reply: Tokens) -> list[int]:
         return [*context.tokens, *reply]
+
+    def _read(self, prompt: list[int], slot: int) -> Body:
+        body = {"prompt": prompt, "id_slot": slot, "n_predict": 1, "cache_prompt": True}
+        return self.ask("/completion", self._plain_pick | body | self.model_field)
+
+    def prepare(self, context: Context, replies: int) -> None:
+        self._shared_cache.share(list(context.tokens), replies)
 
     def list_row(self, context: Context, reply: Tokens, listed: int) -> Row:
         with self.watch.explaining_failures(), self.connection.reading():
@@ -177,9 +187,9 @@ class LlamaServer(LlamaFamilyServer):
 
     def write(self, context: Context, settings: Body, max_tokens: int) -> ReplyStream:
         """A character that the end of the reply cuts short is left out, because the server never sends it."""
-        path, body = self.request(context, (), settings, max_tokens, self.listed)
+        _, body = self.request(context, (), settings, max_tokens, self.listed)
         position, count, last_token = 0, 0, None
-        with self.connection.reading(), closing(self.stream(path, body)) as chunks:
+        with self.connection.reading(), closing(self._exact_cache.stream(body)) as chunks:
             for chunk in chunks:
                 if is_last(chunk):
                     yield self._ending(chunk, last_token, count, max_tokens)

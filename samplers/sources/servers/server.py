@@ -20,6 +20,7 @@ from samplers.sources.servers.model_watch import ModelWatch
 from samplers.sources.spec import SourceSpec
 
 Body = dict[str, Any]
+MAX_WIDTH = 256  # Each reply in flight takes a thread and a socket.
 NO_ALTERNATIVES = "lists no alternatives for its tokens, so there is no distribution to tune"
 
 
@@ -57,7 +58,7 @@ class Server(LiveSource):
     def __init__(self, connection: Connection, spec: SourceSpec, name: str, slots: int) -> None:
         super().__init__()
         self.connection, self.spec, self.name = connection, spec, public_model_name(name)
-        self.width = min(spec.width or slots, 32)
+        self.width = spec.width or min(slots, MAX_WIDTH)
         self.vocabulary = GrowingVocabulary(awaits_texts=True)
         self.turns = FetchingTurns()
         self.watch = ModelWatch(connection, self.name, self.model_facts)
@@ -75,6 +76,9 @@ class Server(LiveSource):
     def list_row(self, context: Context, reply: Tokens, listed: int) -> Row:
         """Ask for the likeliest `listed` tokens after a reply."""
         raise NotImplementedError
+
+    def prepare(self, context: Context, replies: int) -> None:
+        """Get ready to write this many replies at once."""
 
     def write(self, context: Context, settings: Body, max_tokens: int) -> ReplyStream:
         """The server's own reply."""
