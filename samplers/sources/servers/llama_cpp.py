@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from samplers.data import Row, Tokens, empty_row
-from samplers.errors import LabError
 from samplers.sources.base import Spelling
 from samplers.sources.dumps.dump import MAX_VOCABULARY
 from samplers.sources.dumps.listings import PLACEHOLDER
@@ -95,14 +94,10 @@ class LlamaServer(LlamaFamilyServer):
         """0 from a router, which does not say how large its model's vocabulary is."""
         return min((next(iter(self.watch.facts["meta"]), None) or {}).get("n_vocab", 0), MAX_VOCABULARY)
 
-    def encode(self, prompt: Prompt) -> Context:
+    def context_of(self, prompt: Prompt) -> Context:
         tokens = self.tokenize(self.render(prompt) or self._start, True)
         if len(tokens) > 1 and tokens[0] == tokens[1] and self.vocabulary.text(tokens[0]) == self._start:
             tokens = tokens[1:]
-        if self.context_size and len(tokens) >= self.context_size:
-            raise LabError(
-                f"The prompt is {len(tokens):,} tokens, and the server's context holds {self.context_size:,}."
-            )
         return Context(tokens)
 
     def tokens_of(self, spelling: Spelling) -> Tokens:

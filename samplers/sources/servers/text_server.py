@@ -37,7 +37,7 @@ class TextServer(Server):
         self.vocabulary.invented = True
         self._prompts: dict[int, Prompt] = {}
 
-    def encode(self, prompt: Prompt) -> Context:
+    def context_of(self, prompt: Prompt) -> Context:
         text = msgspec.json.encode((prompt.messages, prompt.raw, prompt.reply_start, prompt.thinking))
         digest = int.from_bytes(hashlib.sha256(text).digest()[:6])  # Short enough for any JSON reader's integers.
         self._prompts[digest] = prompt

@@ -162,7 +162,7 @@ def _server(panel: Panel) -> None:
         at_once = width.number_input(
             "Requests at once",
             0,
-            32,
+            256,
             spec.width or None,
             placeholder="its slots",
             help="With 1, a llama-server repeats its seeds.",
