@@ -284,7 +284,8 @@ def head(logits: Floats, stand_in: int) -> tuple[Ints, Floats, float, float]:
     The floor is the lowest of the maxima of 64 lanes, which leaves about 300 tokens above it.
     """
     best = F32(peak(logits))
-    floor = lane_maxima(logits, min(BLOCK, len(logits))).min() if math.isfinite(best) else best
+    wide = lane_maxima(logits, 16 * BLOCK) if len(logits) > 32 * BLOCK else logits  # Many lanes vectorise better.
+    floor = lane_maxima(wide, min(BLOCK, len(wide))).min() if math.isfinite(best) else best
     floor = floor if floor < best else np.nextafter(best, F32(-math.inf))
     above = indices_at_least(logits, np.nextafter(floor, F32(math.inf)))
     ids, values = np.full(len(above) + 1, stand_in, np.int32), np.full(len(above) + 1, floor, F32)
@@ -322,6 +323,15 @@ def locate(ids: Ints, tokens: Ints) -> Ints:
                     table[candidate] = at
         found[i] = table[token]
     return found
+
+
+@kernel
+def shifted(ids: Ints, logits: Floats, tokens: Ints, amounts: Floats) -> Floats:
+    changed = logits.copy()
+    for i, at in enumerate(locate(ids, tokens)):
+        if at >= 0:
+            changed[at] += amounts[i]
+    return changed
 
 
 @kernel

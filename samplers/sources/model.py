@@ -21,7 +21,7 @@ from samplers.sources.prefix import Context, Demand
 from samplers.sources.prompt import Prompt
 from samplers.sources.spec import SourceSpec
 from samplers.sources.worker.process import WorkerProcess
-from samplers.sources.worker.wire import RecentPrefixes, Work
+from samplers.sources.worker.wire import RecentPrefixes, Work, loaded_head_kernel
 from samplers.words import counted
 
 SPLIT_PART = re.compile(r"-(\d{5})(-of-(\d{5})\.gguf)$")
@@ -99,7 +99,9 @@ class Model(LiveSource):
             progress(news[0], f"{activity}. {news[1]}")
 
         try:
-            return self.worker.call("load", str(self.path), self.spec, progress=report)[0]
+            self.worker.ask("load", str(self.path), self.spec)
+            loaded_head_kernel()
+            return self.worker.answer(report)[0]
         except LabError:
             self.worker.stop()
             raise

@@ -95,7 +95,4 @@ class Candidates:
 
     def shifted(self, tokens: Ints, amounts: Floats) -> "Candidates":
         """Add to the logits of the tokens that are here. A token named twice gets both."""
-        at = self.locate(tokens)
-        logits = self.logits.copy()
-        np.add.at(logits, at[at >= 0], amounts[at >= 0])
-        return self.with_logits(logits)
+        return self.with_logits(kernels.shifted(self.ids, self.logits, tokens, amounts))

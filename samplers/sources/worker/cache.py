@@ -78,20 +78,17 @@ class Cache:
         """Closes the gaps between cells, in a cache large enough for `tokens`. Short of memory, it drops the texts."""
         keeps = keeps and bool(self.texts) and self.decoder.state_size() < psutil.virtual_memory().available / 2
         state = self.decoder.save() if keeps else None
-        cells = self.decoder.cells
-        self.decoder.free()  # First, since the device may have no room for both.
-        try:
-            self.decoder = self._allocate(tokens) if self.plan.cells_for(tokens) > cells else self._reopen(cells)
-        except LabError:
-            self.decoder = self._reopen(cells)
-            raise
+        if self.plan.cells_for(tokens) > (cells := self.decoder.cells):
+            self.decoder.free()  # First, since the device may have no room for both.
+            try:
+                self.decoder = self._allocate(tokens)
+            except LabError:
+                self.decoder = Decoder(self.llama, self.layout, cells)
+                raise
         if state is None:
             self.clear()
         else:
             self.decoder.restore(state)
-
-    def _reopen(self, cells: int) -> Decoder:
-        return Decoder(self.llama, self.layout, cells)
 
     def reserve(self, text: Text, count: int) -> None:
         """Make room for that many more tokens of a text."""

@@ -56,7 +56,8 @@ class Decoder:
         # The batch points into these, so that filling it takes a few array assignments.
         self._columns, self._outputs = np.ones((4, layout.batch), np.int32), np.zeros(layout.batch, np.int8)
         self._sequence_lists = self._columns.ctypes.data + 4 * np.arange(layout.batch, dtype=np.uintp)
-        self._batch = lib.llama_batch()
+        self._batch, self._address = lib.llama_batch(), 0
+        self._rows: NDArray[np.float32] = np.empty(0, np.float32)  # llama.cpp's output buffer, at that address.
         arrays: dict[str, NDArray[Any]] = {"seq_id": self._sequence_lists, "logits": self._outputs}
         arrays |= dict(zip(("pos", "token", "n_seq_id"), self._columns[1:], strict=True))
         for name, values in arrays.items():
@@ -75,12 +76,13 @@ class Decoder:
         started = time.perf_counter()
         if lib.llama_decode(self.ctx, self._batch):
             raise LabError(f"llama.cpp could not run the model: {log.complaint()}.")
-        values = ctypes.cast(lib.llama_get_logits(self.ctx), ctypes.c_void_p).value if outputs else None
+        values = lib.llama_get_logits(self.ctx) if outputs else None
         self._llama.work += Work(1, count, time.perf_counter() - started)
-        if not outputs:
+        if not values:
             return np.empty((0, self._llama.size), np.float32)
-        size = outputs * self._llama.size
-        return np.frombuffer((ctypes.c_float * size).from_address(values or 0), np.float32).reshape(outputs, -1)
+        if (address := ctypes.addressof(values.contents)) != self._address or outputs > len(self._rows):
+            self._address, self._rows = address, np.ctypeslib.as_array(values, (outputs, self._llama.size))
+        return self._rows[:outputs]
 
     def trim(self, sequence: int, length: int = 0) -> bool:
         """False if this kind of cache cannot go back."""

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from samplers.sources.prompt import Prompt
 from samplers.sources.spec import SourceSpec
 from samplers.sources.worker import ggml, log
 from samplers.sources.worker.wire import Work
+
+SMALL_FILE = 512 << 20  # Read into huge pages, which takes a moment. A larger one is mapped, so that it can give way.
 
 
 def default_threads() -> int:
@@ -37,7 +40,7 @@ class Llama:
         self.spec = spec = spec or SourceSpec()
         self.threads = spec.threads or default_threads()
         params.n_gpu_layers = self.gpu_layers = spec.gpu_layers if lib.llama_supports_gpu_offload() else 0
-        if dry:
+        if dry or os.path.getsize(path) < SMALL_FILE:
             params.load_mode = lib.LLAMA_LOAD_MODE_NONE
         if spec.cpu_experts:
             params.tensor_buft_overrides = ctypes.addressof(ggml.EXPERTS_ON_THE_CPU)
@@ -97,19 +100,20 @@ class Llama:
         tokens = (lib.llama_token * (3 * len(data) + 8))()  # A space can become three byte tokens.
         return tokens[: lib.llama_tokenize(self.vocab, data, len(data), tokens, len(tokens), special, special)]
 
-    def _render(self, prompt: Prompt) -> str:
-        template = self.metadata.get("tokenizer.chat_template")
-        if not template:
-            raise LabError(f"{self.name} has no chat template. Use a raw-text prompt (--raw on the command line).")
+    @cached_property
+    def _formatter(self) -> Jinja2ChatFormatter:
         eos, bos = (
             self.piece(token(self.vocab)).decode(errors="replace")
             for token in (lib.llama_vocab_eos, lib.llama_vocab_bos)
         )
+        return Jinja2ChatFormatter(self.metadata["tokenizer.chat_template"], eos, bos)
+
+    def _render(self, prompt: Prompt) -> str:
+        if not self.metadata.get("tokenizer.chat_template"):
+            raise LabError(f"{self.name} has no chat template. Use a raw-text prompt (--raw on the command line).")
         options = {} if prompt.thinking is None else {"enable_thinking": prompt.thinking}
         with blaming("The model's chat template refused these messages", Exception):
-            return Jinja2ChatFormatter(template, eos, bos)(
-                messages=msgspec.to_builtins(prompt.messages), **options
-            ).prompt
+            return self._formatter(messages=msgspec.to_builtins(prompt.messages), **options).prompt
 
     def encode(self, fields: dict[str, Any]) -> list[int]:
         prompt = msgspec.convert(fields, Prompt)

@@ -1,5 +1,6 @@
 """The app's end of a model's process."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,7 @@ class WorkerProcess:
             stdout=subprocess.PIPE,
             stderr=self._log,
             cwd=_IMPORT_ROOT,
+            env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ},  # Huge pages are read faster.
             pipesize=1 << 20,
         )
         self.stop = weakref.finalize(self, _end, self.process, self._log)

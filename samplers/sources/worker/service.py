@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ from samplers.sources.worker.scheduler import Scheduler
 from samplers.sources.worker.separate import SeparateCache
 from samplers.sources.worker.shapes import STEP_SIZES
 from samplers.sources.worker.shared import SharedCache
-from samplers.sources.worker.wire import RecentPrefixes
+from samplers.sources.worker.wire import RecentPrefixes, loaded_head_kernel
 
 Answer = tuple[Any, list[Floats]]
 
@@ -34,9 +35,8 @@ class Service:
         return plan_memory(path, msgspec.convert(spec, SourceSpec))[0], []
 
     def load(self, path: str, fields: dict[str, Any]) -> Answer:
-        from samplers.kernels import head  # Numba takes a moment to load, and a plan or a vocabulary does not need it.
-
-        self._head, spec = head, msgspec.convert(fields, SourceSpec)
+        self._head = ThreadPoolExecutor(1).submit(loaded_head_kernel)
+        spec = msgspec.convert(fields, SourceSpec)
         plan, layout = plan_memory(path, spec)
         summary = " ".join(plan.sentences())
         try:
@@ -81,7 +81,8 @@ class Service:
         demands = [Demand(self._prefix(head, tail), since, whole) for head, tail, since, whole in lines]
         self._recent.add(demand.prefix for demand in demands)
         reached = self._scheduler.advance(demands)
-        heads = [self._head(row.logits, UNSEEN) for row in reached]
+        head = self._head.result()
+        heads = [head(row.logits, UNSEEN) for row in reached]
         # A prompt's own row is always sent whole, since reading the prompt again would be slow.
         are_whole = [demands[row.demand].whole or not row.length for row in reached]
         rows = [

@@ -7,7 +7,7 @@ the build and the quantisation, so each is tried before it is used.
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,7 @@ class Shapes:
         self._runs = dict.fromkeys(() if llama.is_recurrent else RUN_SIZES)
         self._has_experts = bool(llama.fact("expert_count"))
         self._open_trial: _Trial | None = None
+        self.step_size = cache(self._step_size)
 
     @contextmanager
     def _trial(self) -> Iterator[_Trial]:
@@ -131,7 +132,7 @@ class Shapes:
             self._runs[size] = is_vouched_for and apart == [together[place] for place in places]
         return bool(self._runs[size])
 
-    def step_size(self, count: int) -> int:
+    def _step_size(self, count: int) -> int:
         """The smallest allowed size that holds `count` tokens, or else the largest."""
         by_fit = sorted(self._steps, key=lambda size: (size < count, abs(size - count)))
         return next(size for size in by_fit if self._allows_step(size))

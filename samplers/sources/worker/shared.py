@@ -4,7 +4,6 @@ Attention adds up a text's cells in the order in which they lie. So that this is
 cells only ever go on top: a dropped text's are handed to a keeper, and the gaps are closed when the pool is full.
 """
 
-import time
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -26,12 +25,11 @@ def _cells_of(texts: Iterable[Text]) -> int:
 
 class SharedCache(Cache):
     def __init__(self, llama: Llama, plan: MemoryPlan, layout: Layout) -> None:
-        started = time.monotonic()
         super().__init__(llama, plan, layout)
         most = max(STEP_SIZES)
         self.at_once = 2 * most if layout.sequences > 2 * most else plan.width
         self.shapes = Shapes(llama, plan.width, min(self.at_once, most))
-        self.shapes.probe_for(PROBE_SECONDS, (time.monotonic() - started) / 4)
+        self.shapes.probe_for(PROBE_SECONDS, llama.work.seconds)
         self._no_windows = self.decoder.save(window_only=True)
         self._serial = 0
 
@@ -56,7 +54,7 @@ class SharedCache(Cache):
             raise CacheFullError(self.plan.refusal(tokens))
         cells = max(self.plan.cells_for(tokens), self.decoder.cells)
         idle = sorted((text for text in self.texts if text not in self.in_hand), key=self._worth, reverse=True)
-        while idle and (idle[-1].is_repeat or _cells_of(self.texts) + count > cells - cells // 8):
+        while idle and (idle[-1].is_repeat or _cells_of(self.texts) + count > tokens + (cells - tokens) // 3):
             self._drop(idle.pop())
         self.decoder.trim(KEEPER)
         self._repack(tokens)

@@ -5,8 +5,9 @@ from io import BufferedIOBase
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from samplers.data import Floats, empty_row
+from samplers.data import UNSEEN, Floats, empty_row
 from samplers.sources.prefix import Prefix
 
 
@@ -39,6 +40,14 @@ class RecentPrefixes:
 
     def __getitem__(self, key: bytes) -> Prefix:
         return self._last.get(key) or self._earlier[key]
+
+
+def loaded_head_kernel() -> Any:
+    """Numba takes half a second to start, which each end spends while the model loads."""
+    from samplers.kernels import head
+
+    head(np.zeros(2, np.float32), UNSEEN)
+    return head
 
 
 def send(stream: BufferedIOBase, message: Any, rows: Sequence[Floats] = ()) -> None:
