@@ -14,6 +14,7 @@ from samplers.data import Floats, Ints
 from samplers.instructions import BLOCK, block_above, fused_multiply_add, trailing_zeros
 
 F32 = np.float32
+HEAD_SIZE = 256  # About the fewest tokens in a head. The usual top-k is well below it.
 
 
 def _compiler(**options: Any) -> Any:
@@ -278,15 +279,22 @@ def chance_of(ids: Ints, logits: Floats, token: int) -> float:
 
 
 @kernel
-def head(logits: Floats, stand_in: int) -> tuple[Ints, Floats, float, float]:
-    """The ids and logits above a floor, then the stand-in at that floor; the best logit; and the log of the total.
+def _floor_under(values: Floats, count: int, best: F32) -> F32:
+    """A level below `best` that about `count` of the values are above, and no fewer unless they lie far down."""
+    low, high = F32(best - 64), best
+    for _ in range(14):
+        middle, above = F32((low + high) / 2), np.int32(0)
+        for i in range(len(values)):
+            above = np.int32(above + (values[i] > middle))
+        low, high = (middle, high) if above >= count else (low, middle)
+    return low if low < best else np.nextafter(best, F32(-math.inf))
 
-    The floor is the lowest of the maxima of 64 lanes, which leaves about 300 tokens above it.
-    """
+
+@kernel
+def head(logits: Floats, stand_in: int) -> tuple[Ints, Floats, float, float]:
+    """The ids and logits above a floor, then the stand-in at that floor; the best logit; and the log of the total."""
     best = F32(peak(logits))
-    wide = lane_maxima(logits, 16 * BLOCK) if len(logits) > 32 * BLOCK else logits  # Many lanes vectorise better.
-    floor = lane_maxima(wide, min(BLOCK, len(wide))).min() if math.isfinite(best) else best
-    floor = floor if floor < best else np.nextafter(best, F32(-math.inf))
+    floor = _floor_under(lane_maxima(logits, min(4 * HEAD_SIZE, len(logits))), HEAD_SIZE, best)
     above = indices_at_least(logits, np.nextafter(floor, F32(math.inf)))
     ids, values = np.full(len(above) + 1, stand_in, np.int32), np.full(len(above) + 1, floor, F32)
     for at in range(len(above)):

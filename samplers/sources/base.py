@@ -52,6 +52,8 @@ class RowCache(Generic[Kept]):
         self._lock = Lock()
 
     def get(self, key: Hashable) -> Kept | None:
+        if key not in self._rows:  # Each new token asks, and is spared the lock.
+            return None
         with self._lock:
             return self._rows.get(key)
 

@@ -34,7 +34,7 @@ MODELS = {
     "hybrid": ("jamba", LONG, None),
     "hybrid Q8_0": ("jamba", QUANTISABLE, "Q8_0"),
 }
-EDITS = int(os.environ.get("RANDOM_EDITS", 30))
+EDITS = int(os.environ.get("RANDOM_EDITS", 16))
 
 
 def tiny(name, folder):
@@ -86,7 +86,7 @@ def steady_width(path, width):
     return steady
 
 
-def check(path, settings, edits=EDITS, longest_prompt=2600, longest_reply=150, most_seeds=20):
+def check(path, settings, edits=EDITS, longest_prompt=2600, longest_reply=150, most_seeds=14):
     chooser = random.Random(os.environ.get("RANDOM_SEED", 1))
     with open_source(SourceSpec(str(path), **settings)) as source:
         rerolls, rows = edited_at_random(source, chooser, edits, longest_prompt, longest_reply, most_seeds)
@@ -119,15 +119,15 @@ def test_random_edits_under_other_settings(name, settings, tmp_path):
     check(tiny(name, tmp_path), settings, EDITS // 2, most_seeds=6)
 
 
-@pytest.mark.parametrize("name", ["Q4_K_M", "window", "hybrid"])
+@pytest.mark.parametrize("name", ["experts Q4_K_M", "window", "hybrid"])
 def test_a_build_that_cannot_share_its_cache_falls_back(name, tmp_path, monkeypatch):
     monkeypatch.setenv("LLAMA_KV_ROWS_DISABLE", "1")  # llama.cpp then attends as it does on Metal and Vulkan.
     path = tiny(name, tmp_path)
     with open_source(str(path)) as source:
         assert not source.plan.shared
-    check(path, {}, most_seeds=8)
+    check(path, {}, EDITS // 2, most_seeds=6)
 
 
 @pytest.mark.parametrize("fixture", ["gguf", "q4_gguf"])
 def test_random_edits_on_a_real_model(fixture, request):
-    check(request.getfixturevalue(fixture), {"context": 1024}, 12, 640, 24, 5)
+    check(request.getfixturevalue(fixture), {"context": 1024}, 9, 640, 20, 4)

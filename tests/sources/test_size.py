@@ -22,6 +22,7 @@ from samplers.sources.memory_plan import Pool
 from samplers.sources.prefix import Context, Demand, Prefix
 from samplers.sources.prompt import Message, Prompt
 from samplers.sources.spec import SourceSpec
+from samplers.sources.worker.decoder import Decoder
 from samplers.sources.worker.llama import Llama
 from samplers.sources.worker.memory import plan_memory
 from samplers.sources.worker.scheduler import Scheduler
@@ -167,6 +168,26 @@ def test_short_of_memory_replies_take_turns_and_a_text_that_cannot_fit_says_what
     with pytest.raises(LabError, match=r"2,000 tokens needs .* GPU memory.*--cache-type q8_0.*--gpu-layers"):
         scheduler.advance([Demand(Prefix(Context(some_tokens(2000))), 0, True)])
     assert "No more of its 32,768-token context fits" in plan.sentences()[-1]
+
+
+@pytest.mark.parametrize("architecture", ["llama", "jamba"])
+def test_on_a_gpu_a_step_has_one_size_and_texts_of_one_page(tmp_path, architecture, monkeypatch):
+    """The CPU plays the GPU, so this checks the batches, and not what a GPU makes of them."""
+    monkeypatch.setattr("llama_cpp.llama_supports_gpu_offload", lambda: True)
+    path = str(write_tiny_model(tmp_path / "tiny.gguf", architecture))
+    cache = SharedCache(Llama(path, SourceSpec()), *plan_memory(path, SourceSpec()))
+    scheduler, batches, decode = Scheduler(cache), [], Decoder.decode
+    monkeypatch.setattr(Decoder, "decode", lambda *given: batches.append(given[1]) or decode(*given))
+    lengths = (20, 30, 250, 300, 310, 600, 700, 800)
+    waiting = [Demand(Prefix(Context(some_tokens(n, n)), some_tokens(9)), 9, True) for n in lengths]
+    with plain_decoder(path, 8, cache.llama.threads, 1024) as plain_rows:
+        while waiting:
+            for row in sorted(scheduler.advance(waiting), key=lambda row: -row.demand):
+                prefix = waiting.pop(row.demand).prefix
+                assert np.array_equal(row.logits, plain_rows(prefix.context.tokens, prefix.reply)[-1])
+    steps = [entries for entries in batches if len({sequence for sequence, _, _ in entries}) > 1]
+    assert len(steps) >= 4 * 9 and all(len(entries) == 8 for entries in steps)
+    assert all(len({position // 256 for _, position, _ in entries if position}) == 1 for entries in steps)
 
 
 @pytest.mark.parametrize("context", [0, 6000])

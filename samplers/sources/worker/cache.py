@@ -109,8 +109,8 @@ class Cache:
         """Decode a chunk of the prompt. Returns the row after it, if it is the last."""
         raise NotImplementedError
 
-    def step(self, texts: Sequence[Text]) -> list[Logits]:
-        """Decode the next token of as many of the texts as one batch holds, and return the row after each."""
+    def step(self, texts: Sequence[Text]) -> dict[Text, Logits]:
+        """Decode the next token of as many of the texts as can share a batch, and return the row after each."""
         raise NotImplementedError
 
     def run(self, text: Text, count: int, since: int) -> Logits | None:

@@ -40,7 +40,7 @@ class Llama:
         self.spec = spec = spec or SourceSpec()
         self.threads = spec.threads or default_threads()
         params.n_gpu_layers = self.gpu_layers = spec.gpu_layers if lib.llama_supports_gpu_offload() else 0
-        if dry or os.path.getsize(path) < SMALL_FILE:
+        if dry or (Path(path).stat().st_size < SMALL_FILE and not self.metadata.get("split.count")):
             params.load_mode = lib.LLAMA_LOAD_MODE_NONE
         if spec.cpu_experts:
             params.tensor_buft_overrides = ctypes.addressof(ggml.EXPERTS_ON_THE_CPU)

@@ -29,7 +29,9 @@ def _context_limit(llama: Llama) -> tuple[int, int]:
 
 def _shared_layout(llama: Llama, width: int) -> Layout:
     window = llama.window
-    sequences = width + SPARE_SEQUENCES if window or llama.is_recurrent else SEQUENCES
+    # On a GPU, texts of other lengths sit a step out, and padding takes their places.
+    spare = max(SPARE_SEQUENCES, width + 2 if llama.gpu_layers else 0)
+    sequences = width + spare if window or llama.is_recurrent else SEQUENCES
     # A window that ends inside a tile cannot be moved without changing the bits.
     return Layout(sequences, True, 0 if window % TILE else window, CHUNK + TILE * bool(window))
 

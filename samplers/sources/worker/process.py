@@ -15,6 +15,7 @@ from samplers.errors import LabError
 from samplers.sources.worker.wire import receive, send
 
 _IMPORT_ROOT = Path(__file__).parents[3]
+_TUNING = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # Huge pages are read faster.
 
 
 def _end(process: "subprocess.Popen[bytes]", log: IO[bytes]) -> None:
@@ -34,7 +35,7 @@ class WorkerProcess:
             stdout=subprocess.PIPE,
             stderr=self._log,
             cwd=_IMPORT_ROOT,
-            env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ},  # Huge pages are read faster.
+            env={**_TUNING, **os.environ},
             pipesize=1 << 20,
         )
         self.stop = weakref.finalize(self, _end, self.process, self._log)

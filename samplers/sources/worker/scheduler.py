@@ -84,8 +84,12 @@ class Scheduler:
                 self.activity = f"Reading the text: {text.written:,} of {demand.prefix.length:,} tokens"
                 lengths = range(text.written - len(rows) + 1, text.written + 1)
                 return [Reached(at, n, row) for n, row in zip(lengths, rows, strict=True) if n >= demand.since]
-        stepped = enumerate(cache.step([texts[at] for at in range(len(demands))]))
-        return [Reached(at, texts[at].written, row) for at, row in stepped if texts[at].written >= demands[at].since]
+        rows_after = cache.step([texts[at] for at in range(len(demands))])
+        return [
+            Reached(at, text.written, rows_after[text])
+            for at, demand in enumerate(demands)
+            if (text := texts[at]) in rows_after and text.written >= demand.since
+        ]
 
     def _going_on(self, demands: Sequence[Demand]) -> dict[int, Text]:
         """The usual case, found at once: a text that was on its way to this prefix, or to all but its last token."""

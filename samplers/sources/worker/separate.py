@@ -11,6 +11,7 @@ from samplers.sources.prefix import Prefix
 from samplers.sources.worker.cache import PADDING, Cache, CacheFullError, Logits, RepackedError, Text
 from samplers.sources.worker.decoder import Layout, State
 from samplers.sources.worker.llama import Llama
+from samplers.sources.worker.shapes import STEP_SIZES, Shapes
 
 SAVED = -1  # The id of a text that is held outside the cache.
 
@@ -20,6 +21,9 @@ class SeparateCache(Cache):
         super().__init__(llama, plan, layout)
         self.at_once = layout.sequences
         self._saved: State | None = None
+        probed = min(self.at_once, max(STEP_SIZES))
+        steady = Shapes(llama, probed, probed).steady_size if llama.fact("expert_count") else probed
+        self._step_size = self.at_once if steady == probed else steady
 
     def reserve(self, text: Text, count: int) -> None:
         if (tokens := text.length + count) > self.decoder.cells:
@@ -70,21 +74,23 @@ class SeparateCache(Cache):
         text.length += count
         return self.decoder.decode(entries, int(not text.written))
 
-    def step(self, texts: Sequence[Text]) -> list[Logits]:
-        for text in texts:
+    def step(self, texts: Sequence[Text]) -> dict[Text, Logits]:
+        first = min(texts[0].id // self._step_size * self._step_size, self.at_once - self._step_size)
+        ids = range(first, first + self._step_size)  # llama.cpp would split a batch at a gap in its ids.
+        moving = [text for text in texts if text.id in ids]
+        for text in moving:
             self.reserve(text, 1)
-        idle = [text for text in self.texts if text.id != SAVED and text not in texts]
-        for text in idle:
+        for text in [text for text in self.texts if text.id in ids and text not in moving]:
             if not self.rewinds or text.length >= self.decoder.cells:  # It could not take a token and give it back.
                 self._drop(text)
-        entries = [(sequence, 0, PADDING) for sequence in range(self.at_once)]
+        entries = {sequence: (sequence, 0, PADDING) for sequence in ids}
         for text in self.texts:
-            if text.id != SAVED:
-                entries[text.id] = (text.id, text.length, text.next_tokens(1)[0] if text in texts else PADDING)
-        rows, moved = self.decoder.decode(entries, len(entries)), {text.id for text in texts}
-        for sequence, position, _ in entries:
-            if sequence not in moved:
-                self.decoder.trim(sequence, position)
-        for text in texts:
+            if text.id in ids:
+                entries[text.id] = (text.id, text.length, text.next_tokens(1)[0] if text in moving else PADDING)
+        rows = self.decoder.decode(list(entries.values()), len(ids))
+        for text in moving:
             text.length += 1
-        return [rows[text.id] for text in texts]
+            del entries[text.id]
+        for sequence, position, _ in entries.values():
+            self.decoder.trim(sequence, position)
+        return {text: rows[text.id - first] for text in moving}

@@ -71,8 +71,10 @@ class Shapes:
 
     def __init__(self, llama: Llama, width: int, most: int) -> None:
         self._llama, self._width, self._most = llama, width, most
-        self._steps = dict.fromkeys(sorted({width, *(size for size in STEP_SIZES if size <= most)}))
-        self._runs = dict.fromkeys(() if llama.is_recurrent else RUN_SIZES)
+        # On a GPU the size also decides how a long text's attention is split, which a short trial cannot see.
+        sizes = () if llama.gpu_layers else STEP_SIZES
+        self._steps = dict.fromkeys(sorted({width, *(size for size in sizes if size <= most)}))
+        self._runs = dict.fromkeys(() if llama.is_recurrent or llama.gpu_layers else RUN_SIZES)
         self._has_experts = bool(llama.fact("expert_count"))
         self._open_trial: _Trial | None = None
         self.step_size = cache(self._step_size)
@@ -134,7 +136,7 @@ class Shapes:
 
     def _step_size(self, count: int) -> int:
         """The smallest allowed size that holds `count` tokens, or else the largest."""
-        by_fit = sorted(self._steps, key=lambda size: (size < count, abs(size - count)))
+        by_fit = sorted({*self._steps, self.steady_size}, key=lambda size: (size < count, abs(size - count)))
         return next(size for size in by_fit if self._allows_step(size))
 
     def run_size(self, count: int) -> int:

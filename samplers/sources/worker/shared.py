@@ -27,7 +27,7 @@ class SharedCache(Cache):
     def __init__(self, llama: Llama, plan: MemoryPlan, layout: Layout) -> None:
         super().__init__(llama, plan, layout)
         most = max(STEP_SIZES)
-        self.at_once = 2 * most if layout.sequences > 2 * most else plan.width
+        self.at_once = plan.width if llama.window or llama.is_recurrent else 2 * most
         self.shapes = Shapes(llama, plan.width, min(self.at_once, most))
         self.shapes.probe_for(PROBE_SECONDS, llama.work.seconds)
         self._no_windows = self.decoder.save(window_only=True)
@@ -138,14 +138,17 @@ class SharedCache(Cache):
             padding = [(sequence, start + at, PADDING) for at in range(TILE * (1 + (count == TILE)))]
         return self._decode([(text, count)], padding, int(text.written + count == 0), len(padding))
 
-    def step(self, texts: Sequence[Text]) -> list[Logits]:
+    def step(self, texts: Sequence[Text]) -> dict[Text, Logits]:
+        if self.llama.gpu_layers:  # A GPU splits every text's attention by the pages of the longest in the batch.
+            page = min(text.length for text in texts) // PAGE
+            texts = [text for text in texts if text.length // PAGE == page]
         size = self.shapes.step_size(len(texts))
         missing = size - len(texts := texts[:size])
         # Where ids are scarce, padding shares one, rather than pushing out texts that may be wanted again.
         shares = missing > 1 and self.at_once == self.plan.width and self.shapes.run_size(missing)
         ids = self._free_ids(1 if shares else missing) if missing > 0 else []
         padding = [(ids[at % len(ids)], at // len(ids), PADDING) for at in range(missing)]
-        return list(self._decode([(text, 1) for text in texts], padding, size)[: len(texts)])
+        return dict(zip(texts, self._decode([(text, 1) for text in texts], padding, size), strict=False))
 
     def run(self, text: Text, count: int, since: int) -> Logits | None:
         if not (size := self.shapes.run_size(count)):
