@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import Bench, report, report_alone, shown
+from benchmarks.common import Bench, alternating, report, report_alone, shown
 from samplers import Row
 from samplers.experiments.inspection import raw_entropy
 from samplers.experiments.timings import stretched
+from samplers.notebook.workspace import Workspace
+from samplers.runners import generate
+from samplers.sources import open_live
 from tests.support.browser import Tab, app, chromium
 from tests.support.outside import free_port, serving
 
@@ -122,6 +125,26 @@ def _tune(tab: Any, bench: Bench, name: str) -> None:
     _against_stock(tab, bench, f"Tune, {name}", "Temperature A")
 
 
+def _rerolls(browser: Any, bench: Bench) -> None:
+    """Tune's two presets with eight seeds each, against the same work from Python."""
+    workspace = Workspace()
+    with app(bench.model) as (url, _), open_live(str(bench.model)) as source:
+        tab = Tab(browser, url).type("Rerolls", 8)
+
+        def in_python(n: int) -> None:
+            generate(source, workspace.prompt, workspace.presets, range(8 * n + 9, 8 * n + 17)).complete()
+
+        def in_the_page(_: int) -> None:
+            tab.page.get_by_role("button", name="Reroll", exact=True).click()
+            tab.page.wait_for_selector(".lab[data-busy=true]")
+            tab.page.wait_for_function("document.querySelector('.lab').dataset.busy === 'false'", timeout=180_000)
+
+        report(
+            "Reroll, 2 presets × 8 seeds, against the same from Python", *alternating(in_python, in_the_page, 5), 0.8
+        )
+        tab.page.close()
+
+
 def run(bench: Bench) -> None:
     flat_first = sorted(bench.recorded[0][:64], key=lambda logits: -raw_entropy(Row(logits)))
     np.save(bench.folder / "large.npy", np.array([stretched(row, 262_144) for row in flat_first]))
@@ -144,6 +167,7 @@ def run(bench: Bench) -> None:
             delay = _key_delay(tab.page, tab.field("Temperature A"), CHARTS)
             report_alone("key press to redraw: Tune, while the model writes", shown(delay), "100 ms")
             tab.page.close()
+        _rerolls(browser, bench)
         launches = [(_launch(browser, _stock), _launch(browser, lambda: app("story"))) for _ in range(5)]
         empty, ours = (statistics.median(times) for times in zip(*launches, strict=True))
         report("launch to first chart, against an empty app", empty, ours, round(1 / 1.3, 2))

@@ -1,4 +1,4 @@
-"""Large vocabularies, long chats and long replies, on random weights in real models' shapes."""
+"""Large vocabularies and long replies, on random weights in real models' shapes."""
 
 import random
 import statistics
@@ -6,13 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from benchmarks.common import ENDLESS, QUESTIONS, Bench, report, report_alone, shown, timed
 from samplers.engines.starters import ADAPTIVE
 from samplers.experiments.position import PositionSpec
 from samplers.registry import experiment
-from samplers.runners import Run, generate, tasks_for
+from samplers.runners import generate
 from samplers.sources import open_live
 from samplers.sources.base import Spelling
 from samplers.sources.model import Model
@@ -21,7 +19,7 @@ from samplers.sources.prompt import Prompt
 from samplers.sources.spec import SourceSpec
 from samplers.sources.worker.wire import Work
 from samplers.words import counted
-from tests.support.tiny_models import CACHE_OF_AN_8B, PLAIN_TEMPLATE, TINY, Shape, quantised, write_tiny_model
+from tests.support.tiny_models import PLAIN_TEMPLATE, TINY, Shape, quantised, write_tiny_model
 
 STARTER_SHAPE = Shape(width=576, layers=30, heads=9, kv_heads=3, inner=1536)
 
@@ -35,7 +33,7 @@ def _measured(model: Model, task: Callable[[], Any]) -> tuple[float, Work]:
     return timed(task), model.work() - before
 
 
-def _random_tokens(count: int, size: int) -> tuple[int, ...]:
+def random_tokens(count: int, size: int) -> tuple[int, ...]:
     return tuple(random.Random(count).choices(range(3, size), k=count))
 
 
@@ -49,7 +47,7 @@ def _own_share(path: Path, name: str) -> None:
 
 def _late_in_a_long_reply(folder: Path) -> None:
     path = write_tiny_model(folder / "long.gguf", size=131_072, shape=TINY._replace(context=8192))
-    prompt, preset = Prompt(raw="Once", max_tokens=4000), ADAPTIVE.updated(ignore_eos=True, min_p=0.2)
+    prompt, preset = Prompt(raw="Once", max_tokens=4000), ADAPTIVE
     position = experiment("position")
     with _opened(path) as model:
         (reroll,) = generate(model, prompt, [preset], [1]).complete()
@@ -59,6 +57,7 @@ def _late_in_a_long_reply(folder: Path) -> None:
             spec = PositionSpec(prompt=prompt, pair=(preset.updated(**changes),), path=path)
             return _measured(model, lambda: position.view(position.run(model, spec)))
 
+        assert len(reroll.tokens) == 4000
         charts(0)
         for name, trials in {
             "click": [charts(3999 - 7 * n) for n in range(5)],
@@ -72,22 +71,11 @@ def _late_in_a_long_reply(folder: Path) -> None:
 
 def _given_tokens(bench: Bench) -> None:
     with open_live(str(bench.model)) as model:
-        first, *given = tokens = _random_tokens(2001, len(model.vocabulary))
+        first, *given = tokens = random_tokens(2001, len(model.vocabulary))
         reading = timed(lambda: model.row(Context(tokens)))
         model.forget()
         following = timed(lambda: sum(1 for _ in model.rows_along(Prefix(Context((first,)), given))))
     report("rows for 2,000 given tokens, against reading them as a prompt", reading, following, 0.5)
-
-
-def _cache_of_a_long_chat(folder: Path) -> None:
-    shape = CACHE_OF_AN_8B
-    one_copy = 16_384 * shape.layers * 2 * shape.kv_heads * shape.head * 2
-    with _opened(write_tiny_model(folder / "8b.gguf", shape=shape)) as model:
-        process = psutil.Process(model.worker.process.pid)
-        without_cache = process.memory_info().rss - model.plan.cache_bytes(model.plan.cells_for(1))
-        Run(model, tasks_for(Context(_random_tokens(16_384, 259)), Prompt(), [ENDLESS], range(8))).complete()
-        copies = (process.memory_info().rss - without_cache) / one_copy
-    report_alone("memory for 8 rerolls of a 16k chat, in copies of the prompt's cache", f"{copies:.2f}", "1.25")
 
 
 def run(bench: Bench) -> None:
@@ -97,4 +85,3 @@ def run(bench: Bench) -> None:
     _own_share(quantised(wide, wide, "Q8_0"), "262k")
     _late_in_a_long_reply(bench.folder)
     _given_tokens(bench)
-    _cache_of_a_long_chat(bench.folder)

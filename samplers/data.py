@@ -211,6 +211,9 @@ class Row:
         return ids, np.concatenate([self.logits, tail], dtype=np.float32)
 
 
+HEAD_SIZES = (256, 1024, 4096)  # The usual top-k is well below the first. The others are for flat rows.
+
+
 class Head(NamedTuple):
     """A few hundred of a row's likeliest tokens, by rising id. Most presets need no more to draw from it.
 
@@ -221,6 +224,10 @@ class Head(NamedTuple):
     logits: NDArray[np.float32]
     best: float
     log_total: float  # Of the whole row.
+
+    @property
+    def depth(self) -> int:
+        return len(self.ids)
 
     @property
     def size_in_memory(self) -> int:

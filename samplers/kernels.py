@@ -14,7 +14,7 @@ from samplers.data import Floats, Ints
 from samplers.instructions import BLOCK, block_above, fused_multiply_add, trailing_zeros
 
 F32 = np.float32
-HEAD_SIZE = 256  # About the fewest tokens in a head. The usual top-k is well below it.
+INVERSE_WIDTH, PEAK, SHARPNESS = F32(1) / F32(0.3), F32(5), F32(10)  # Of adaptive-p's curve.
 
 
 def _compiler(**options: Any) -> Any:
@@ -68,6 +68,15 @@ def indices_at_least(logits: Floats, floor: F32) -> Ints:
             count += 1
             bits &= bits - np.uint64(1)
     return found[:count].copy()
+
+
+@kernel
+def those_at_least(ids: Ints, logits: Floats, floor: float) -> tuple[Ints, Floats]:
+    kept = indices_at_least(logits, F32(floor))
+    kept_ids, kept_logits = np.empty(len(kept), np.int32), np.empty(len(kept), F32)
+    for i in range(len(kept)):  # Several times as fast as Numba's own indexing.
+        kept_ids[i], kept_logits[i] = ids[kept[i]], logits[kept[i]]
+    return kept_ids, kept_logits
 
 
 @inlined
@@ -172,6 +181,21 @@ def softmax(logits: Floats) -> Floats:
     for i in range(len(logits)):
         probabilities[i] /= total
     return probabilities
+
+
+@kernel
+def adaptive_transform(probabilities: Floats, target: float | F32) -> Floats:
+    """The logit that adaptive-p gives each probability."""
+    distance = np.abs((probabilities - target) * INVERSE_WIDTH)
+    return PEAK - SHARPNESS * distance * distance / (F32(1) + distance)
+
+
+@kernel
+def adaptive_logits(logits: Floats, target: F32, revives_masked: bool) -> Floats:
+    reshaped = adaptive_transform(softmax(logits), target)
+    for i in range(0 if revives_masked else len(logits)):
+        reshaped[i] = -math.inf if logits[i] == -math.inf else reshaped[i]
+    return reshaped
 
 
 @kernel
@@ -291,10 +315,10 @@ def _floor_under(values: Floats, count: int, best: F32) -> F32:
 
 
 @kernel
-def head(logits: Floats, stand_in: int) -> tuple[Ints, Floats, float, float]:
-    """The ids and logits above a floor, then the stand-in at that floor; the best logit; and the log of the total."""
+def head(logits: Floats, stand_in: int, size: int) -> tuple[Ints, Floats, float, float]:
+    """About `size` ids and logits above a floor, and the stand-in at it; the best logit; and the log of the total."""
     best = F32(peak(logits))
-    floor = _floor_under(lane_maxima(logits, min(4 * HEAD_SIZE, len(logits))), HEAD_SIZE, best)
+    floor = _floor_under(lane_maxima(logits, min(4 * size, len(logits))), size, best)
     above = indices_at_least(logits, np.nextafter(floor, F32(math.inf)))
     ids, values = np.full(len(above) + 1, stand_in, np.int32), np.full(len(above) + 1, floor, F32)
     for at in range(len(above)):
@@ -309,9 +333,9 @@ def clear_cut(given: Floats, ids: Ints, kept: Floats, is_ranked: bool) -> tuple[
     for at in range(1, len(kept)):
         is_clear &= not is_ranked or kept[at] < kept[at - 1]
         lowest, highest_id = min(lowest, kept[at]), max(highest_id, ids[at])
-    count = 0
-    for logit in given:
-        count += logit >= lowest
+    count = np.int32(0)
+    for at in range(len(given)):
+        count = np.int32(count + (given[at] >= lowest))
     return is_clear and count == len(kept), int(highest_id)
 
 

@@ -12,7 +12,7 @@ def listed(items: Sequence[str], joint: str = "and") -> str:
 
 
 def size_text(size: float) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.{0 if size >= 1e7 else 1}f} MB"
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.{int(1e5 <= size < 1e7)}f} MB"
 
 
 def percent(share: float) -> str:

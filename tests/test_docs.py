@@ -111,8 +111,11 @@ def test_generated_tables_are_current():
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *DOCS.glob("*.md")):
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            path = page.parent / target
+            path = page.parent / target if target else page
             assert path.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page.name, anchor)
+                assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings], (
+                    page.name,
+                    anchor,
+                )

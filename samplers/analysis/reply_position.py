@@ -88,7 +88,7 @@ def _followed(
             return follower.sampler, _earlier(ready.doubt)
         if progress and not index % 64:
             progress(index / target.length, "Following the text")
-        follower.draw(ready, token)
+        follower.draw(ready, token, wants_odds=False)
     return follower.sampler, None
 
 

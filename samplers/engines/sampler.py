@@ -102,18 +102,22 @@ class Sampler:
         """
         return self.draw_from([candidates_of(logits)], force)
 
-    def draw_from(self, flow: list[Candidates], force: int | None = None) -> Draw:
-        """The same, given the row and the outputs of the first stages. Extends `flow`."""
+    def draw_from(self, flow: list[Candidates], force: int | None = None, wants_odds: bool = True) -> Draw:
+        """The same, given the row and the outputs of the first stages. Extends `flow`.
+
+        A forced draw that is only to move the state on can do without the final odds.
+        """
         candidates, state, chain = flow[-1], self.state, self.chain(len(flow[0].ids))
         coins: tuple[bool, ...] = ()
+        picker = picker_of(chain)
+        spared = picker if not wants_odds and picker and picker.learns_from_input else None
         for _, apply, chance, _, _ in chain[len(flow) - 1 :]:
             if chance is None:
-                candidates = apply(candidates, state)
+                candidates = candidates if apply is spared else apply(candidates, state)
             elif len(candidates.ids) > 1:
                 coins += (state.coin(chance),)
                 candidates = apply(candidates, state) if coins[-1] else candidates
             flow.append(candidates)
-        picker = picker_of(chain)
         u = None if picker and len(candidates.ids) == 1 else state.uniform()
         token = kernels.pick(candidates.ids, candidates.logits, u or 0.0) if force is None else force
         if token < 0:

@@ -20,9 +20,10 @@ from samplers.engines.translation import active_stages, translate
 from samplers.errors import LabError
 from samplers.experiments.inspection import original_mass
 from samplers.experiments.spec import AlongRows, Monitor, Result
+from samplers.kernels import adaptive_transform
 from samplers.preset import Preset
 from samplers.sources.base import Progress, Source
-from samplers.stages.adaptive import AdaptiveP, transform
+from samplers.stages.adaptive import AdaptiveP
 from samplers.stages.candidates import Candidates
 
 DECAYS = (0.5, 0.8, 0.95)
@@ -141,7 +142,7 @@ def run_course(source: Source, spec: CourseSpec, progress: Monitor) -> CourseRes
         ids, before, after, _ = inputs[step]
         target = min(max(course.moments[step].wanted, 0.0), 1.0)
         texts = [source.vocabulary.text(token) for token in ids.tolist()]
-        reshaping = Reshaping(texts, before, transform(before, target), after, target)
+        reshaping = Reshaping(texts, before, adaptive_transform(before, target), after, target)
     return CourseResult(
         spec=spec, course=course, step=step, reshaping=reshaping, basis=rows.basis, caveats=_caveats([course])
     )

@@ -11,9 +11,9 @@ from samplers.data import Floats
 from samplers.engines import engine_of
 from samplers.engines.editing import set_value
 from samplers.experiments.spec import Monitor, OfOnePreset, Result, locate, place_in_words
+from samplers.kernels import adaptive_transform
 from samplers.preset import Preset
 from samplers.sources.base import Source, Spelling
-from samplers.stages.adaptive import transform
 
 TARGETS = np.round(np.arange(0, 1.001, 0.02), 2)
 
@@ -48,7 +48,9 @@ def _by_target(at: ReplyPosition, preset: Preset) -> tuple[Floats, Floats, float
         (outcome.chance, outcome.flow[-2].probabilities32(), outcome.flow[-1].logits > -np.inf) for outcome in inputs
     ]
     for target in targets:
-        weights = [(chance, np.exp(transform(p, np.float32(target))) * is_live) for chance, p, is_live in before]
+        weights = [
+            (chance, np.exp(adaptive_transform(p, np.float32(target))) * is_live) for chance, p, is_live in before
+        ]
         shares = np.bincount(places, np.concatenate([chance * weight / weight.sum() for chance, weight in weights]))
         chances.append(np.square(shares).sum())
     return targets, np.array(chances), _shared(at, set_value(preset, "adaptive_target", -1.0))

@@ -22,7 +22,7 @@ from samplers.figures.style import (
     rule,
     visible,
 )
-from samplers.stages.adaptive import transform
+from samplers.kernels import adaptive_transform
 from samplers.words import percent
 
 _UNIT: Figure = {"range": [-0.04, 1.04], "tickformat": ".0%", "nticks": 6}
@@ -78,7 +78,7 @@ def transform_curve(found: Reshaping, colour: str) -> Figure:
     names = [label(visible(text, 12)) if rank < 3 else "" for rank, text in enumerate(found.texts)]
     grid = np.linspace(0, 1, 101)
     data = [
-        line("transform", grid, transform(grid, found.target), CUT, hoverinfo="skip"),
+        line("transform", grid, adaptive_transform(grid, found.target), CUT, hoverinfo="skip"),
         dots(
             "candidates",
             found.before,

@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from typing import NamedTuple
 
-from samplers.data import Head, Row
+from samplers import kernels
+from samplers.data import HEAD_SIZES, UNSEEN, Head, Row
 from samplers.engines.chain import picker_of
 from samplers.engines.exactness import Doubt, settled
 from samplers.engines.heads import HeadReader
@@ -40,7 +41,17 @@ class Follower:
         self._head_fell_short = head is not None
         if head and (flow := self._heads.flow(head, self.sampler.state)):
             return Ready(head, flow)
-        return self.whole(settle)
+        if (ready := self.whole(settle)) and head:
+            self._widen_head(ready.logits)
+        return ready
+
+    def _widen_head(self, row: Head | Row) -> None:
+        """So that the next sampler along this text does not need the whole row, which will soon be dropped."""
+        for size in HEAD_SIZES[1:]:
+            head = Head(*kernels.head(row.logits, UNSEEN, size))
+            if self._heads.flow(head, self.sampler.state):
+                self.source.heads.put(self.prefix.key, head)
+                return
 
     def whole(self, settle: bool = True) -> Ready | None:
         source, prefix = self.source, self.prefix
@@ -58,8 +69,8 @@ class Follower:
             known = prefix
         return Demand(known, prefix.length, head_fell_short or self._last_took_whole)
 
-    def draw(self, ready: Ready, force: int | None) -> int:
-        token = self.sampler.draw_from(ready.flow, force).token
+    def draw(self, ready: Ready, force: int | None, wants_odds: bool = True) -> int:
+        token = self.sampler.draw_from(ready.flow, force, wants_odds).token
         self.sampler.accept(token)
         self.prefix, self._last_took_whole = self.prefix.then(token), isinstance(ready.logits, Row)
         if self._marks is not None and not ready.doubt:

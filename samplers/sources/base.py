@@ -60,7 +60,7 @@ class RowCache(Generic[Kept]):
     def put(self, key: Hashable, row: Kept) -> Kept:
         """Returns the row that is kept: a deeper one that is there already stays."""
         with self._lock:
-            if isinstance(row, Row) and (known := self._rows.get(key)) is not None and known.depth > row.depth:
+            if key in self._rows and (known := self._rows[key]).depth > row.depth:
                 return known
             self._rows[key] = row
         return row

@@ -3,19 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from samplers.data import Floats
+from samplers.kernels import adaptive_logits
 from samplers.stages.candidates import F32, Candidates
 from samplers.stages.state import Stage, State
 
-INVERSE_WIDTH, PEAK, SHARPNESS = F32(1) / F32(0.3), F32(5), F32(10)
-
-
-def transform(probabilities: Floats, target: float | F32) -> Floats:
-    """The logit that each probability is given."""
-    distance = np.abs((probabilities - target) * INVERSE_WIDTH)
-    return PEAK - SHARPNESS * distance * distance / (1 + distance)
+ZERO, ONE = F32(0), F32(1)
 
 
 def share_of(candidates: Candidates, token: int, tail: float = math.inf) -> float:
@@ -29,7 +21,7 @@ def share_of(candidates: Candidates, token: int, tail: float = math.inf) -> floa
 class AdaptiveP(Stage):
     """llama.cpp's and textgen's: the average is fed the pick's probability among this stage's input."""
 
-    picks = True
+    picks = learns_from_input = True
     revives_masked = False
 
     def __init__(self, adaptive_target: float, adaptive_decay: float) -> None:
@@ -44,15 +36,14 @@ class AdaptiveP(Stage):
         return 2 * self.target - self.average(state)
 
     def adapted_target(self, state: State) -> F32:
-        return min(max(self.wanted_target(state), F32(0)), F32(1))
+        return min(max(self.wanted_target(state), ZERO), ONE)
 
     def __call__(self, candidates: Candidates, state: State) -> Candidates:
         if self.target < 0:
             return candidates
-        logits = transform(candidates.probabilities32(), self.adapted_target(state))
-        if not self.revives_masked:
-            logits[candidates.logits == -np.inf] = -np.inf
-        return candidates.with_logits(logits)
+        return candidates.with_logits(
+            adaptive_logits(candidates.logits, self.adapted_target(state), self.revives_masked)
+        )
 
     def feedback(self, flow: Sequence[Candidates], token: int) -> float | None:
         """What the average is fed for this pick; None leaves it alone."""

@@ -89,6 +89,7 @@ class Stage:
     idle = False  # Set when set-up found nothing to do.
     picks = False  # The draw follows at once, and uses no random number on a single candidate.
     only_lowers = False  # It treats each token by itself, and never raises a logit.
+    learns_from_input = False  # It cuts nothing, and what it learns does not depend on its own output.
     reads_whole_row = False  # What it learns depends on tokens that were cut before it.
 
     def __call__(self, candidates: Candidates, state: State) -> Candidates:

@@ -1,5 +1,6 @@
 """What happens between requests: warming up, saving each tab's state, and freeing what closed tabs held."""
 
+import gc
 import time
 from collections.abc import Callable
 from functools import partial
@@ -35,6 +36,7 @@ def _warm_up() -> None:
     workspace, position = Workspace(), experiment("position")
     position.run(source_pool.take(workspace.source, "", no_progress), workspace.spec(position.spec))
     import_module("samplers.ui.panels.tune")
+    gc.freeze()  # Otherwise each full collection walks every library's objects, and holds up a redraw.
 
 
 def _release_if_gone(session: Session, now: float, ending: bool) -> None:

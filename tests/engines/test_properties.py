@@ -71,7 +71,7 @@ def test_a_head_that_settles_a_draw_settles_it_as_the_whole_row_does():
         by_head.vocabulary = whole.vocabulary = Vocabulary([f"t{n}" for n in range(5000)])
         reader = HeadReader(by_head)
         for logits in rows:
-            flow = reader.flow(Head(*kernels.head(logits, UNSEEN)), by_head.state) if reader.is_of_use else None
+            flow = reader.flow(Head(*kernels.head(logits, UNSEEN, 256)), by_head.state) if reader.is_of_use else None
             settled.append(flow is not None)
             expected, found = whole.draw(logits), by_head.draw_from(flow) if flow else by_head.draw(logits)
             assert found.token == expected.token and by_head.state.mark() == whole.state.mark()

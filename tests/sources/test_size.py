@@ -17,7 +17,7 @@ from samplers.experiments.replies import RepliesSpec
 from samplers.registry import experiment
 from samplers.runners import Run, generate, tasks_for
 from samplers.sources import open_source, plan_for
-from samplers.sources.base import Spelling
+from samplers.sources.base import RowCache, Spelling
 from samplers.sources.memory_plan import Pool
 from samplers.sources.prefix import Context, Demand, Prefix
 from samplers.sources.prompt import Message, Prompt
@@ -96,8 +96,10 @@ def test_given_tokens_are_decoded_many_at_a_time(source):
     assert work_of(source, lambda: list(source.rows_along(text))).batches < 2000 / 20
 
 
-def test_charts_late_in_a_long_reply_take_one_step_and_have_the_samplers_true_state(source):
-    prompt, preset = Prompt(raw="Once", max_tokens=1500), ADAPTIVE.updated(ignore_eos=True, min_p=0.3)
+@pytest.mark.parametrize("min_p", [0.3, 0.02])  # The second keeps more tokens than the usual head holds.
+def test_charts_late_in_a_long_reply_take_one_step_and_have_the_samplers_true_state(source, min_p):
+    source.rows = RowCache(1 << 20)
+    prompt, preset = Prompt(raw="Once", max_tokens=1500), ADAPTIVE.updated(ignore_eos=True, min_p=min_p)
     (reroll,) = generate(source, prompt, [preset], [1]).complete()
     nudged, found = preset.updated(adaptive_target=0.3), {}
 

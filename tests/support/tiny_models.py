@@ -114,6 +114,9 @@ def quantised(source, target, kind):
     """`kind` is a name such as Q4_K_M."""
     import llama_cpp
 
+    from samplers.sources.worker import log
+
+    log.listen()
     params = llama_cpp.llama_model_quantize_default_params()
     params.ftype, params.allow_requantize = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}"), True
     draft = target.with_suffix(".draft")

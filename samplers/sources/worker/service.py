@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from samplers.data import UNSEEN, Floats
+from samplers.data import HEAD_SIZES, UNSEEN, Floats
 from samplers.errors import LabError
 from samplers.sources.prefix import Context, Demand, Prefix
 from samplers.sources.spec import SourceSpec
@@ -82,7 +82,7 @@ class Service:
         self._recent.add(demand.prefix for demand in demands)
         reached = self._scheduler.advance(demands)
         head = self._head.result()
-        heads = [head(row.logits, UNSEEN) for row in reached]
+        heads = [head(row.logits, UNSEEN, HEAD_SIZES[0]) for row in reached]
         # A prompt's own row is always sent whole, since reading the prompt again would be slow.
         are_whole = [demands[row.demand].whole or not row.length for row in reached]
         rows = [

@@ -46,7 +46,7 @@ def loaded_head_kernel() -> Any:
     """Numba takes half a second to start, which each end spends while the model loads."""
     from samplers.kernels import head
 
-    head(np.zeros(2, np.float32), UNSEEN)
+    head(np.zeros(2, np.float32), UNSEEN, 1)
     return head
 
 
