@@ -134,10 +134,10 @@ def _rerolls(browser: Any, bench: Bench) -> None:
         def in_python(n: int) -> None:
             generate(source, workspace.prompt, workspace.presets, range(8 * n + 9, 8 * n + 17)).complete()
 
-        def in_the_page(_: int) -> None:
+        def in_the_page(n: int) -> None:
             tab.page.get_by_role("button", name="Reroll", exact=True).click()
-            tab.page.wait_for_selector(".lab[data-busy=true]")
-            tab.page.wait_for_function("document.querySelector('.lab').dataset.busy === 'false'", timeout=180_000)
+            done = "seed => document.querySelector('.lab[data-busy=false]')?.innerText.includes(`seed ${seed}`)"
+            tab.page.wait_for_function(done, arg=8 * n + 16, polling=50)
 
         report(
             "Reroll, 2 presets × 8 seeds, against the same from Python", *alternating(in_python, in_the_page, 5), 0.8

@@ -37,7 +37,8 @@ class Replies(NamedTuple):
         if cut := [len(reroll.picks) for reroll in rerolls if reroll.finish == "context"]:
             found.append(
                 f"The context ran out in {len(cut)} of {counted(len(rerolls), 'reply', 'replies')}, after "
-                f"{counted(max(cut), 'token')} at most. Load the model with a larger context, or shorten the prompt."
+                f"{counted(max(cut), 'token')} at most. Shorten the prompt, or use a larger context if the model "
+                "has one."
             )
         if failed := sum(reroll.finish == "failed" for reroll in rerolls):
             found.append(f"The server failed on {counted(failed, 'reply', 'replies')}.")

@@ -57,7 +57,8 @@ class Candidates:
         return Candidates(self.ids[selection], self.logits[selection], self.ranked if ranked is None else ranked)
 
     def at_least(self, floor: float | F32) -> "Candidates":
-        return Candidates(*kernels.those_at_least(self.ids, self.logits, float(floor)), self.ranked)
+        ids, logits = kernels.those_at_least(self.ids, self.logits, float(floor))
+        return Candidates(ids, logits, self.ranked)
 
     def live(self) -> "Candidates":
         return self.at_least(np.finfo(F32).min)

@@ -16,6 +16,7 @@ DEFAULT_WIDTH = 8
 SEQUENCES = 96  # Two steps' worth of replies being written, and finished ones to go back to.
 SPARE_SEQUENCES = 4  # Beside the width, where each sequence has a cost of its own.
 USUAL_CONTEXT = 4096  # Separate caches are made narrow enough to hold this much each.
+MEASURED_CELLS = 65_536  # Costs are measured at this size at most. Even a dry cache of millions of cells is slow.
 MIB = 1 << 20
 
 
@@ -36,8 +37,8 @@ def _shared_layout(llama: Llama, width: int) -> Layout:
     return Layout(sequences, True, 0 if window % TILE else window, CHUNK + TILE * bool(window))
 
 
-def _dry_context(llama: Llama, layout: Layout, cells: int) -> str:
-    Decoder(llama, layout, cells).free()
+def _dry_context(llama: Llama, layout: Layout, limit: int) -> str:
+    Decoder(llama, layout, min(limit, MEASURED_CELLS)).free()
     return log.text()
 
 
@@ -68,8 +69,8 @@ def _costed(llama: Llama, layout: Layout, width: int, limit: int, fewest: int, t
         width=width,
         shared=layout.shared,
         fewest_cells=fewest,
-        cell_bytes=sum(size for size, cells in per_cell if cells >= limit),
-        windows=[(size, cells) for size, cells in per_cell if cells < limit],
+        cell_bytes=sum(size for size, cells in per_cell if cells >= min(limit, MEASURED_CELLS)),
+        windows=[(size, cells) for size, cells in per_cell if cells < min(limit, MEASURED_CELLS)],
         state_bytes=states,
         pools=pools,
         cache_type=llama.spec.cache_type,
