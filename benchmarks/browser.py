@@ -136,8 +136,8 @@ def _rerolls(browser: Any, bench: Bench) -> None:
 
         def in_the_page(n: int) -> None:
             tab.page.get_by_role("button", name="Reroll", exact=True).click()
-            done = "seed => document.querySelector('.lab[data-busy=false]')?.innerText.includes(`seed ${seed}`)"
-            tab.page.wait_for_function(done, arg=8 * n + 16, polling=50)
+            done = "seed => document.querySelector('.lab[data-busy=false]')?.textContent.includes(`seed ${seed}`)"
+            tab.page.wait_for_function(done, arg=8 * n + 16, polling=100)
 
         report(
             "Reroll, 2 presets × 8 seeds, against the same from Python", *alternating(in_python, in_the_page, 5), 0.8
