@@ -4,12 +4,11 @@ import hashlib
 import math
 import re
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from pathlib import Path
-from threading import Condition, Lock
-from typing import Any, Generic, Self, TypeVar
+from threading import Lock
+from typing import Any, Self
 
 import msgspec
 from cachetools import LRUCache
@@ -18,11 +17,12 @@ from samplers.data import Head, Row, Tokens, Vocabulary
 from samplers.errors import LabError
 from samplers.sources.prefix import Context, Demand, Prefix
 from samplers.sources.prompt import Prompt
+from samplers.sources.row_cache import HEAD_CACHE_BYTES, RowCache
 from samplers.sources.spec import SourceSpec
+from samplers.sources.turns import Turns
 from samplers.words import listed
 
 Progress = Callable[[float, str], None]  # The share done, and what is being done.
-ROW_CACHE_BYTES, HEAD_CACHE_BYTES = 400 << 20, 300 << 20
 MOST_MARKS = 300_000
 
 
@@ -39,58 +39,6 @@ class Spelling(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, tokens: Tokens, vocabulary: Vocabulary) -> "Spelling":
         return cls(tokens, tuple(map(vocabulary.piece, tokens)))
-
-
-Kept = TypeVar("Kept", Row, Head)
-
-
-class RowCache(Generic[Kept]):
-    """Rows, or their heads, within a memory budget. What it drops is computed or read again."""
-
-    def __init__(self, budget: int = ROW_CACHE_BYTES) -> None:
-        self._rows: LRUCache[Hashable, Kept] = LRUCache(budget, attrgetter("size_in_memory"))
-        self._lock = Lock()
-
-    def get(self, key: Hashable) -> Kept | None:
-        if key not in self._rows:  # Each new token asks, and is spared the lock.
-            return None
-        with self._lock:
-            return self._rows.get(key)
-
-    def put(self, key: Hashable, row: Kept) -> Kept:
-        """Returns the row that is kept: a deeper one that is there already stays."""
-        with self._lock:
-            if key in self._rows and (known := self._rows[key]).depth > row.depth:
-                return known
-            self._rows[key] = row
-        return row
-
-    def clear(self) -> None:
-        with self._lock:
-            self._rows.clear()
-
-
-class Turns:
-    """A first-come lock. Its holder can see that others wait, and make way between replies."""
-
-    def __init__(self) -> None:
-        self._queue: deque[object] = deque()
-        self._changed = Condition()
-
-    def __enter__(self) -> None:
-        ticket = object()
-        with self._changed:
-            self._queue.append(ticket)
-            self._changed.wait_for(lambda: self._queue[0] is ticket)
-
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._queue.popleft()
-            self._changed.notify_all()
-
-    @property
-    def contested(self) -> bool:
-        return len(self._queue) > 1
 
 
 class Source:

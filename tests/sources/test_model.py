@@ -12,10 +12,10 @@ from samplers.engines.starters import ADAPTIVE, DEFAULTS
 from samplers.runners import Run, generate
 from samplers.runners.reroll import Task
 from samplers.sources import open_source
-from samplers.sources.base import RowCache
 from samplers.sources.chats import read_chat
 from samplers.sources.discovery import local_models
 from samplers.sources.prompt import STORY_PROMPT, Message, Prompt
+from samplers.sources.row_cache import RowCache
 from samplers.sources.spec import SourceSpec
 from tests.support.outside import program
 from tests.support.tiny_models import write_tiny_model

@@ -17,10 +17,11 @@ from samplers.experiments.replies import RepliesSpec
 from samplers.registry import experiment
 from samplers.runners import Run, generate, tasks_for
 from samplers.sources import open_source, plan_for
-from samplers.sources.base import RowCache, Spelling
+from samplers.sources.base import Spelling
 from samplers.sources.memory_plan import Pool
 from samplers.sources.prefix import Context, Demand, Prefix
 from samplers.sources.prompt import Message, Prompt
+from samplers.sources.row_cache import RowCache
 from samplers.sources.spec import SourceSpec
 from samplers.sources.worker.decoder import Decoder
 from samplers.sources.worker.llama import Llama

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from samplers.data import Row, Tokens
 from samplers.paths import public_model_name
-from samplers.sources.base import LiveSource, Turns
+from samplers.sources.base import LiveSource
 from samplers.sources.dumps.listings import GrowingVocabulary, ListedRow
 from samplers.sources.dumps.responses import new_steps
 from samplers.sources.prefix import Context, Demand, Prefix
@@ -18,6 +18,7 @@ from samplers.sources.servers.endings import Ending
 from samplers.sources.servers.errands import POLL_SECONDS, Errand
 from samplers.sources.servers.model_watch import ModelWatch
 from samplers.sources.spec import SourceSpec
+from samplers.sources.turns import Turns
 
 Body = dict[str, Any]
 MAX_WIDTH = 256  # Each reply in flight takes a thread and a socket.

@@ -77,18 +77,18 @@ class Scheduler:
             text = texts[at]
             text.used = self._clock
             # Catching up comes first, since later demands may be able to go on from this text.
-            if text.written < 0:
+            if (written := text.written) < 0:
                 return [Reached(at, 0, row) for row in self._read(text) if not demand.since]
-            known = demand.prefix.length - text.written
+            known = demand.prefix.length - written
             if known >= WORTH_A_RUN and (rows := cache.run(text, known, demand.since)) is not None:
                 self.activity = f"Reading the text: {text.written:,} of {demand.prefix.length:,} tokens"
                 lengths = range(text.written - len(rows) + 1, text.written + 1)
                 return [Reached(at, n, row) for n, row in zip(lengths, rows, strict=True) if n >= demand.since]
         rows_after = cache.step([texts[at] for at in range(len(demands))])
         return [
-            Reached(at, text.written, rows_after[text])
+            Reached(at, written, rows_after[text])
             for at, demand in enumerate(demands)
-            if (text := texts[at]) in rows_after and text.written >= demand.since
+            if (text := texts[at]) in rows_after and (written := text.written) >= demand.since
         ]
 
     def _going_on(self, demands: Sequence[Demand]) -> dict[int, Text]:

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -67,27 +67,27 @@ class Service:
         self._scheduler.forget()
         return None, []
 
-    def _prefix(self, head: bytes | list[int], tail: bytes | int | None) -> Prefix:
-        """From a recent prefix's key and perhaps one more token; or from a prompt and a reply."""
-        tokens = array("i", () if tail is None else [tail] if isinstance(tail, int) else tail)
-        every = tokens if isinstance(head, bytes) else [*head, *tokens]
-        if every and not 0 <= min(every) <= max(every) < self._llama.size:
+    def _prefix(self, start: bytes | list[int], rest: Any) -> Prefix:
+        """From a recent prefix's key and perhaps one more token; or from a prompt and a reply's bytes."""
+        if rest is None:
+            return self._recent[cast(bytes, start)]
+        if isinstance(start, bytes):
+            prefix, lowest, highest = self._recent[start].then(rest), rest, rest
+        else:
+            prefix = Prefix(Context(tuple(start)), reply := array("i", rest))
+            lowest, highest = min(every := [*start, *reply]), max(every)
+        if lowest < 0 or highest >= self._llama.size:
             raise LabError(f"A token id is outside this model's vocabulary of {self._llama.size:,}.")
-        if isinstance(head, bytes):
-            return self._recent[head].then(tokens[0]) if tokens else self._recent[head]
-        return Prefix(Context(tuple(head)), tokens)
+        return prefix
 
     def advance(self, lines: list[tuple[Any, Any, int, bool]]) -> Answer:
-        demands = [Demand(self._prefix(head, tail), since, whole) for head, tail, since, whole in lines]
+        demands = [Demand(self._prefix(start, rest), since, whole) for start, rest, since, whole in lines]
         self._recent.add(demand.prefix for demand in demands)
-        reached = self._scheduler.advance(demands)
-        head = self._head.result()
-        heads = [head(row.logits, UNSEEN, HEAD_SIZES[0]) for row in reached]
-        # A prompt's own row is always sent whole, since reading the prompt again would be slow.
-        are_whole = [demands[row.demand].whole or not row.length for row in reached]
-        rows = [
-            (row.demand, row.length, is_whole, ids.data, logits.data, best, log_total)
-            for row, is_whole, (ids, logits, best, log_total) in zip(reached, are_whole, heads, strict=True)
-        ]
-        whole = [row.logits for row, is_whole in zip(reached, are_whole, strict=True) if is_whole]
+        head, rows, whole = self._head.result(), [], []
+        for at, length, row in self._scheduler.advance(demands):
+            # A prompt's own row is always sent whole, since reading the prompt again would be slow.
+            if is_whole := demands[at].whole or not length:
+                whole.append(row)
+            ids, logits, best, log_total = head(row, UNSEEN, HEAD_SIZES[0])
+            rows.append((at, length, is_whole, ids.tobytes(), logits.tobytes(), best, log_total))
         return (rows, self._scheduler.activity, self._scheduler.admitted), whole
