@@ -94,12 +94,16 @@ def record(command: Invocation, output: Path, text: str | None, force: bool) -> 
         raise LabError(f"{output} exists. Add --force to replace it.")
     if not output.parent.is_dir():
         raise LabError(f"There is no folder {output.parent}.")
-    context = model.encode(command.inputs.prompt)
+    given = model.vocabulary.tokenize(text) if text is not None else ()
+    if given:
+        command.inputs = command.inputs.but(prompt=command.inputs.prompt.with_room_for(len(given)))
+    context, caveats = model.encode(command.inputs.prompt), command.inputs.dropped_turns(model)
 
     def write(tokens: tuple[int, ...]) -> None:
         recording.record(model, context, tokens, output, command.progress)
-        summary = {"path": str(output), "tokens": tokens, "caveats": []}
-        say_json(summary) if command.as_json else say(f"Recorded {len(tokens)} rows in {output}.")
+        summary = {"path": str(output), "tokens": tokens, "caveats": caveats}
+        said = " ".join([f"Recorded {len(tokens)} rows in {output}.", *caveats])
+        say_json(summary) if command.as_json else say(said)
 
     def write_reply(result: Any) -> None:
         if not (reroll := result.replies.all[0]).whole:
@@ -109,9 +113,9 @@ def record(command: Invocation, output: Path, text: str | None, force: bool) -> 
     if text is None:
         command.run("replies", write_reply, rerolls=1)
         return
-    write(tokens := model.vocabulary.tokenize(text))
+    write(given)
     if command.save_as is not None:
-        command.run("branch", lambda _: None, branch=Branch(0, 0, Spelling.of(tokens, model.vocabulary)))
+        command.run("branch", lambda _: None, branch=Branch(0, 0, Spelling.of(given, model.vocabulary)))
 
 
 @sampling_command()

@@ -37,8 +37,8 @@ class Replies(NamedTuple):
         if cut := [len(reroll.picks) for reroll in rerolls if reroll.finish == "context"]:
             found.append(
                 f"The context ran out in {len(cut)} of {counted(len(rerolls), 'reply', 'replies')}, after "
-                f"{counted(max(cut), 'token')} at most. Shorten the prompt, or use a larger context if the model "
-                "has one."
+                f"{counted(max(cut), 'token')} at most. Shorten the prompt, have a chat's oldest turns dropped, or "
+                "use a larger context if the model has one."
             )
         if failed := sum(reroll.finish == "failed" for reroll in rerolls):
             found.append(f"The server failed on {counted(failed, 'reply', 'replies')}.")

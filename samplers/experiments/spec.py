@@ -81,6 +81,16 @@ class Inputs(Struct, frozen=True, kw_only=True):
     def prompts(self) -> list[Prompt]:
         return [self.prompt, *map(self.prompt.asking, getattr(self, "more_prompts", ()))]
 
+    def dropped_turns(self, source: Source) -> list[str]:
+        """Says so, if the source does not get all of a chat."""
+        if not isinstance(source, LiveSource):
+            return []
+        most = max(len(prompt.messages) - len(source.fitting(prompt).messages) for prompt in self.prompts)
+        return [
+            f"The chat and its reply do not fit in the context of {source.context_size:,} tokens, so "
+            f"{'up to ' * (len(self.prompts) > 1)}{counted(most, 'old turn')} had to be left out."
+        ] * bool(most)
+
 
 class Spec(Inputs, frozen=True, kw_only=True):
     """A result is out of date when its Spec is not the current one."""
@@ -93,16 +103,6 @@ class Spec(Inputs, frozen=True, kw_only=True):
     def same_as(self, other: "Spec") -> bool:
         names = ([preset.name for preset in spec.lettered.values()] for spec in (self, other))
         return self == other and next(names) == next(names)
-
-    def dropped_turns(self, source: Source) -> list[str]:
-        """Says so, if the source does not get all of a chat."""
-        if not isinstance(source, LiveSource):
-            return []
-        most = max(len(prompt.messages) - len(source.fitting(prompt).messages) for prompt in self.prompts)
-        return [
-            f"The chat and its reply do not fit in the context of {source.context_size:,} tokens, so "
-            f"{'up to ' * (len(self.prompts) > 1)}{counted(most, 'old turn')} had to be left out."
-        ] * bool(most)
 
     def digest(self) -> str:
         return digest_of(self)

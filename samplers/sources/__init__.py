@@ -63,10 +63,9 @@ def plan_for(spec: SourceSpec) -> MemoryPlan:
     """What loading a GGUF would take, without loading it."""
     from samplers.sources.model import memory_plan
 
-    spec = anchored(spec)
-    if spec.is_server or spec.location in SAMPLES:
-        raise LabError("Only a GGUF has a memory plan. A server or a sample needs next to no memory here.")
-    return memory_plan(spec)
+    if spec.is_server or not (path := typed_path(spec.location)).is_file():
+        raise LabError("Only a GGUF has a memory plan, and that is not the path of a file.")
+    return memory_plan(replace(spec, location=str(path)))
 
 
 def open_live(spec: SourceSpec | str, progress: Progress = no_progress) -> LiveSource:

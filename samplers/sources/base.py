@@ -100,7 +100,6 @@ class LiveSource(Source):
     at_once = 1  # How many demands it takes at a time.
     full_step = math.inf  # With this many demands, more would not make a step more worthwhile.
     context_size = 0  # The longest prompt and reply together, where that is known.
-    more_context: Sequence[str] = ("start the server with a larger context",)  # Ways to get it, for an error.
     activity = ""  # What a slow step is doing, for a progress line.
     has_template = True
 
@@ -118,7 +117,7 @@ class LiveSource(Source):
 
     def fitting(self, prompt: Prompt) -> Prompt:
         """If the prompt allows it, without as many old turns as leave room for the reply, or half the context."""
-        ways = prompt.ways_to_shorten() if prompt.drop_turns and self.context_size else []
+        ways = prompt.ways_to_shorten() if prompt.drop_turns and self.context_size and self.has_template else []
         longest = self.context_size - min(prompt.max_tokens, self.context_size // 2)
         if not ways or len(self.context_of(prompt).tokens) <= longest:
             return prompt
@@ -126,19 +125,20 @@ class LiveSource(Source):
         return prompt.without(ways[min(first, len(ways) - 1)])
 
     def encode(self, prompt: Prompt) -> Context:
-        context = self.context_of(self.fitting(prompt))
-        if 0 < self.context_size <= len(context.tokens):
-            can_drop = prompt.ways_to_shorten() and not prompt.drop_turns
-            ways = [
-                "shorten it",
-                *["have its oldest turns dropped (--drop-turns)"] * bool(can_drop),
-                *self.more_context,
-            ]
+        context = self.context_of(fitting := self.fitting(prompt))
+        if 0 < self.context_size <= (length := len(context.tokens)):
+            shortest = self.context_of(self.fitting(msgspec.structs.replace(prompt, drop_turns=True)))
+            dropping = ["have its oldest turns dropped (--drop-turns)"] * (len(shortest.tokens) < self.context_size)
             raise LabError(
-                f"The prompt is {len(context.tokens):,} tokens, and the context holds {self.context_size:,}. "
-                f"You can {listed(ways, 'or')}."
+                f"{'The' if fitting is prompt else 'Even without its older turns, the'} prompt is {length:,} tokens, "
+                f"and the context holds {self.context_size:,}. "
+                f"You can {listed(['shorten it', *dropping, *self.ways_to_hold(length)], 'or')}."
             )
         return context
+
+    def ways_to_hold(self, tokens: int) -> list[str]:
+        """How to get a context for that many, to follow "You can"."""
+        return ["start the server with a larger context"]
 
     def begin(self, demands: Sequence[Demand]) -> None:
         """Start a step of work towards up to `at_once` demands. Only the holder of the turn may."""

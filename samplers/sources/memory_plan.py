@@ -70,8 +70,8 @@ class MemoryPlan(msgspec.Struct, frozen=True):
     def advice(self) -> str:
         pool, width_costs = self.pools[-1], bool(not self.shared or self.windows or self.state_bytes)
         ways = [
-            "set the cache type to q8_0 (--cache-type q8_0), which halves the cache" * (self.cache_type == "f16"),
-            "set the cache type to q4_0 (--cache-type q4_0)" * (self.cache_type == "q8_0"),
+            "halve the cache with the cache type q8_0 (--cache-type q8_0)" * (self.cache_type == "f16"),
+            "halve the cache again with the cache type q4_0 (--cache-type q4_0)" * (self.cache_type == "q8_0"),
             "lower the width (--width)" * (self.width > 1 and width_costs),
             "keep the experts on the CPU (--cpu-experts)" * self.has_gpu_experts,
             "put fewer layers on the GPU (--gpu-layers)" * pool.is_gpu,
@@ -110,5 +110,7 @@ class MemoryPlan(msgspec.Struct, frozen=True):
         grows = f", and grows with the text to {size_text(self.cache_bytes(most))} at {most:,} tokens"
         found.append(cache + grows * (self.cache_bytes(most) > self.cache_bytes(first)) + ".")
         if most < self.limit:
-            found.append(f"No more of its {self.limit:,}-token context fits. {self.advice()}")
+            found.append(f"Only {most:,} tokens of the {self.limit:,}-token context fit. {self.advice()}")
+        if self.limit > self.trained > 0:
+            found.append(f"The model was made for {self.trained:,} tokens, and may write nonsense past that.")
         return found

@@ -73,8 +73,6 @@ class Model(LiveSource):
         facts = self._start(progress)
         self.settings, self.plan = facts["settings"], msgspec.convert(facts["plan"], MemoryPlan)
         self.width, self.context_size = self.plan.width, self.plan.limit
-        can_grow = self.context_size < self.plan.trained
-        self.more_context = [f"raise the context (--context), up to the model's {self.plan.trained:,}"] * can_grow
         self.at_once, self.full_step = facts["at_once"], facts["full_step"]
         # Where a row would be slow to decode again, it is kept whole from the start.
         self._wants_whole = not facts["revisits_cheaply"]
@@ -121,6 +119,10 @@ class Model(LiveSource):
 
     def context_of(self, prompt: Prompt) -> Context:
         return Context(self._answer("encode", prompt))
+
+    def ways_to_hold(self, tokens: int) -> list[str]:
+        most = self.plan.trained
+        return [f"load the model with a larger context size (--context), up to {most:,}"] * (tokens < most)
 
     def room(self, context: Context) -> int:
         return self.context_size - len(context.tokens)

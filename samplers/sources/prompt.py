@@ -43,6 +43,9 @@ class Prompt(msgspec.Struct, frozen=True, omit_defaults=True):
     def without(self, turns: slice) -> "Prompt":
         return msgspec.structs.replace(self, messages=self.messages[: turns.start] + self.messages[turns.stop :])
 
+    def with_room_for(self, tokens: int) -> "Prompt":
+        return msgspec.structs.replace(self, max_tokens=min(max(tokens, 1), MAX_REPLY_TOKENS))
+
     def as_raw(self) -> "Prompt":
         text = "\n\n".join(filter(None, (*(message.content for message in self.messages), self.reply_start)))
         return msgspec.structs.replace(self, raw=text if self.raw is None else self.raw)

@@ -170,7 +170,7 @@ def test_short_of_memory_replies_take_turns_and_a_text_that_cannot_fit_says_what
     assert scheduler.cache.decoder.cells == 1024
     with pytest.raises(LabError, match=r"2,000 tokens needs .* GPU memory.*--cache-type q8_0.*--gpu-layers"):
         scheduler.advance([Demand(Prefix(Context(some_tokens(2000))), 0, True)])
-    assert "No more of its 32,768-token context fits" in plan.sentences()[-1]
+    assert "Only 1,024 tokens of the 32,768-token context fit" in plan.sentences()[-1]
 
 
 @pytest.mark.parametrize("architecture", ["llama", "jamba"])
@@ -208,7 +208,7 @@ def test_a_growing_cache_does_not_switch_a_models_rotary_factors(tmp_path, conte
 def test_a_chat_that_is_too_long_can_lose_its_oldest_turns(path):
     prompt = Prompt(CHAT, max_tokens=100)
     with open_source(SourceSpec(str(path), context=600)) as source:
-        with pytest.raises(LabError, match=r"holds 600\. .*--drop-turns.*up to the model's 32,768"):
+        with pytest.raises(LabError, match=r"holds 600\. .*--drop-turns.*up to 32,768"):
             source.encode(prompt)
         result = experiment("replies").run(
             source, RepliesSpec(prompt=replace(prompt, drop_turns=True), pair=(ENDLESS,))
@@ -221,5 +221,16 @@ def test_a_chat_that_is_too_long_can_lose_its_oldest_turns(path):
         assert f"so {len(CHAT) - len(kept)} old turns had to be left out" in result.caveats[0]
         short = RepliesSpec(prompt=Prompt(CHAT[:4], drop_turns=True))
         assert not experiment("replies").run(source, short).caveats
-        with pytest.raises(LabError, match="You can shorten it or raise"):
+        with pytest.raises(LabError, match=r"Even without its older turns.*You can shorten it or load"):
             source.encode(replace(prompt.asking("y" * 600), drop_turns=True))
+        with pytest.raises(LabError, match=r"^The prompt.*You can shorten it\.$"):
+            source.encode(prompt.asking("y" * 40_000))
+        source.has_template = False
+        assert source.fitting(too_long := replace(prompt, drop_turns=True)) is too_long
+
+
+def test_recording_makes_room_for_its_text_and_says_what_it_dropped(path, tmp_path):
+    (tmp_path / "chat.json").write_text(json.dumps([{"role": m.role, "content": m.content} for m in CHAT]))
+    options = ("--context", 600, "--chat", tmp_path / "chat.json", "--drop-turns", "--max-tokens", 1, "--json")
+    answer = json.loads(lab("record", path, *options, "--text", "z" * 250, "-o", tmp_path / "rows.npz").stdout)
+    assert len(answer["tokens"]) >= 250 and "old turns had to be left out" in answer["caveats"][0]

@@ -327,7 +327,7 @@ def test_no_view_has_an_error_or_a_serious_accessibility_finding(browser, served
 
 def test_memory_is_shown_before_loading_and_a_long_chat_can_lose_turns(tab, served, gguf):
     dialog = tab.dialog("Source")
-    dialog.get_by_role("spinbutton", name="Longest text").fill("256")
+    dialog.get_by_role("spinbutton", name="Context size").fill("256")
     dialog.get_by_role("textbox", name="Or the path of a GGUF").fill(str(gguf))
     tab.page.keyboard.press("Enter")
     expect(dialog).to_contain_text("Its cache starts at")
@@ -343,3 +343,9 @@ def test_memory_is_shown_before_loading_and_a_long_chat_can_lose_turns(tab, serv
     tab.confirm("Use this chat")
     expect(tab.page.get_by_text("old turns had to be left out")).to_have_count(1)
     assert len(tab.texts()) == 6
+    context = tab.dialog("Source").get_by_role("spinbutton", name="Context size")
+    expect(context).to_have_value("256")
+    context.fill("")
+    context.press("Enter")
+    expect(tab.page.get_by_role("dialog")).to_contain_text("at 8,192 tokens")
+    tab.confirm("Load the model").sees("context 8,192")

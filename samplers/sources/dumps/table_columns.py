@@ -92,8 +92,7 @@ def _whole(cell: str) -> int:
     try:
         return int(cell.strip().removesuffix(".0"))
     except ValueError:
-        with blaming(f"{cell.strip()[:20]!r} must be a whole number", ValueError):  # Too slow to enter for every cell.
-            raise
+        raise LabError(f"{cell.strip()[:20]!r} must be a whole number.") from None
 
 
 def _is_total(text: str, value: float, lines_above: int, sum_above: float) -> bool:

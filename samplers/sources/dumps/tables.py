@@ -32,7 +32,7 @@ def _refuse_repeats(positions: Ints, ids: Ints) -> None:
     pairs = (positions.astype(np.int64) << 32) + ids
     pairs.sort()
     if (pairs[1:] == pairs[:-1]).any():
-        raise LabError("The table lists a token id twice at one position. Several rows need a position column.")
+        raise LabError("The table lists a token id twice at one position. Give each row of logits its own position.")
 
 
 def _first_lines(numbers: Ints) -> Ints:

@@ -18,6 +18,7 @@ SPARE_SEQUENCES = 4  # Beside the width, where each sequence has a cost of its o
 USUAL_CONTEXT = 4096  # Separate caches are made narrow enough to hold this much each.
 MEASURED_CELLS = 65_536  # Costs are measured at this size at most. Even a dry cache of millions of cells is slow.
 MIB = 1 << 20
+PROCESS_BYTES = 200 * MIB  # Python, Numba and llama.cpp themselves.
 
 
 def _context_limit(llama: Llama) -> tuple[int, int]:
@@ -60,7 +61,7 @@ def _costed(llama: Llama, layout: Layout, width: int, limit: int, fewest: int, t
     working = _bytes(r"(?:compute|output) buffer size = +([\d.]+) MiB", text)
     host_working = _bytes(r"(?:CPU|Host) +(?:compute|output) buffer size = +([\d.]+) MiB", text)
     host = psutil.virtual_memory()
-    pools = [Pool(False, host.available, host.total, weights - on_gpu, host_working, 1 - share)]
+    pools = [Pool(False, host.available, host.total, weights - on_gpu, host_working + PROCESS_BYTES, 1 - share)]
     if share:
         pools.append(Pool(True, *ggml.gpu_memory(), on_gpu, working - host_working, share))
     return MemoryPlan(

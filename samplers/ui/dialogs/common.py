@@ -16,12 +16,17 @@ def plain(text: str) -> str:
     return re.sub(r"(\\[:@]|(?<=www)(?=\\\.))", "\\1\u2060", escaped)  # Breaks up what would be linked by itself.
 
 
+def without_options(message: str) -> str:
+    """A message names the command line's option in brackets, after the setting's own name."""
+    return re.sub(r" \(--[a-z][^)]*\)", "", message)
+
+
 @contextmanager
 def errors_shown() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        st.error(plain(explain(error)))
+        st.error(plain(without_options(explain(error))))
 
 
 def progress_bar() -> Progress:

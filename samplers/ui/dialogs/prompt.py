@@ -54,7 +54,7 @@ def _turns(prompt: Prompt, shown: bool) -> tuple[Message, ...]:
     system = text("System prompt", "system", prompt.messages[0].content if has_system else "")
     turns = list(prompt.messages[has_system:]) or [Message("user", "")]
     earlier, recent = turns[:-EDITABLE_TURNS], turns[-EDITABLE_TURNS:]
-    if shown and earlier and not st.checkbox(f"Keep the earlier turns ({len(earlier)})", True):
+    if shown and earlier and not st.checkbox(f"Include the earlier turns, which are not shown ({len(earlier)})", True):
         earlier = []
     for _ in range(draft.get("added", 0)):
         recent.append(Message("assistant" if recent[-1].role == "user" else "user", ""))
@@ -136,7 +136,7 @@ def _load(panel: Panel) -> None:
     prompt, request = read_chat(upload.getvalue() if upload else pasted, panel.workspace.prompt.max_tokens)
     imported = read_preset(json.dumps(request), name="From the request") if request else None
     imported = imported if imported and imported.preset.values else None
-    size = f"{len(prompt.messages)} turns" if prompt.raw is None else f"{len(prompt.raw):,} characters of text"
+    size = f"{len(prompt.messages)} messages" if prompt.raw is None else f"{len(prompt.raw):,} characters of text"
     st.caption(
         f"It has {size} and {len(prompt.stop)} stop strings."
         + ("" if request else " If it ended in a reply, that reply is the one to reroll.")

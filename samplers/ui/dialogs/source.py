@@ -13,8 +13,10 @@ from samplers.runners.recording import record
 from samplers.sources import SAMPLES, anchored, hub, plan_for
 from samplers.sources.base import LiveSource
 from samplers.sources.discovery import local_models
+from samplers.sources.memory_plan import MemoryPlan
+from samplers.sources.model import Model
 from samplers.sources.spec import CACHE_TYPES, SourceSpec
-from samplers.ui.dialogs.common import choose_preset, errors_shown, plain, progress_bar
+from samplers.ui.dialogs.common import choose_preset, errors_shown, plain, progress_bar, without_options
 from samplers.ui.panels.panel import Panel
 from samplers.ui.session import Session
 
@@ -26,33 +28,40 @@ def _open(session: Session, spec: SourceSpec) -> None:
     st.rerun()
 
 
+def _number(column: Any, label: str, value: int | None, placeholder: str, meaning: str | None, step: int = 1) -> Any:
+    """Streamlit lets a number be cleared only if its default is empty, so the value goes in through its key."""
+    key = f"{label} {st.session_state.draft['opened']}"
+    st.session_state.setdefault(key, value)
+    return column.number_input(label, 0, value=None, step=step, key=key, placeholder=placeholder, help=meaning)
+
+
 def _model_settings(spec: SourceSpec) -> dict[str, Any]:
     context, threads, layers = st.columns(3)
     width, cache_type, experts = st.columns(3, vertical_alignment="bottom")
     settings = {
-        "context": context.number_input(
-            "Longest text",
-            0,
-            value=spec.context or None,
-            step=1024,
-            placeholder="the model's limit",
-            help="A prompt and its reply together, in tokens. Memory is taken only as texts need it.",
+        "context": _number(
+            context,
+            "Context size",
+            spec.context or None,
+            "the model's limit",
+            "The most tokens in a prompt and its reply together. Memory is taken only as texts need it.",
+            1024,
         ),
-        "threads": threads.number_input("Threads", 0, value=spec.threads or None, placeholder="all cores"),
-        "gpu_layers": layers.number_input(
+        "threads": _number(threads, "Threads", spec.threads or None, "all cores", None),
+        "gpu_layers": _number(
+            layers,
             "GPU layers",
-            -1,
-            value=None if spec.gpu_layers < 0 else spec.gpu_layers,
-            placeholder="all",
-            help="Used when llama-cpp-python was built for a GPU.",
+            None if spec.gpu_layers < 0 else spec.gpu_layers,
+            "all",
+            "Used when llama-cpp-python was built for a GPU.",
         ),
-        "width": width.number_input(
+        "width": _number(
+            width,
             "Width",
-            0,
-            value=spec.width or None,
-            placeholder="8",
-            help="The batch size whose arithmetic the model uses, so it can change the texts. "
-            "1 matches llama-server, and writes one reroll at a time.",
+            spec.width or None,
+            "8",
+            "llama.cpp rounds differently when it writes several replies at once. The model rounds as it does for "
+            "this many, so another width can write other texts. 1 matches llama-server, and writes one at a time.",
         ),
         "cache_type": cache_type.selectbox(
             "Cache type",
@@ -69,8 +78,8 @@ def _model_settings(spec: SourceSpec) -> dict[str, Any]:
 
 
 @st.cache_data(ttl=10, show_spinner="Working out its memory…")
-def _plan_in_words(settings: dict[str, Any]) -> str:
-    return " ".join(plan_for(SourceSpec(**settings)).sentences())
+def _plan(settings: dict[str, Any]) -> MemoryPlan:
+    return plan_for(SourceSpec(**settings))
 
 
 def _local_model(panel: Panel) -> None:
@@ -91,9 +100,10 @@ def _local_model(panel: Panel) -> None:
     if st.button("Load the model", type="primary"):
         panel.session.adjust(last_model=SourceSpec(**settings))
         _open(panel.session, SourceSpec(**settings))
-    is_loaded = panel.source is not None and panel.source.spec.location == location
-    if location and not (is_loaded and SourceSpec(**settings) == spec):
-        st.info(plain(_plan_in_words(settings)))
+    if location:
+        source = panel.source
+        plan = source.plan if isinstance(source, Model) and source.spec == SourceSpec(**settings) else _plan(settings)
+        (st.warning if plan.longest < plan.limit else st.info)(plain(without_options(" ".join(plan.sentences()))))
 
 
 def _hub(panel: Panel) -> None:
@@ -188,14 +198,14 @@ def _record(panel: Panel) -> None:
         asked = st.form_submit_button("Record", type="primary")
     if asked:
         progress, path = progress_bar(), data_path("dumps", time.strftime("%Y-%m-%d-%H%M%S.npz"))
-        tokens = (
-            source.vocabulary.tokenize(text)
-            if text
-            else generate(source, workspace.prompt, [workspace.presets[index]], [seed]).complete(progress)[0].tokens
-        )
+        if text:
+            tokens = source.vocabulary.tokenize(text)
+            workspace = workspace.but(prompt=workspace.prompt.with_room_for(len(tokens)))
+        else:
+            tokens = generate(source, workspace.prompt, [workspace.presets[index]], [seed]).complete(progress)[0].tokens
         path.parent.mkdir(parents=True, exist_ok=True)
         record(source, source.encode(workspace.prompt), tokens, path, progress)
-        progress(1, f"Recorded {len(tokens)} rows in {path}")
+        progress(1, " ".join([f"Recorded {len(tokens)} rows in {path}.", *workspace.dropped_turns(source)]))
         st.download_button("Download the dump", path.read_bytes, path.name, on_click="ignore")
 
 
