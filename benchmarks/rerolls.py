@@ -15,7 +15,7 @@ TEMPERATURES = (0.8, 0.6, 1.0, 1.2)
 
 def _compare(bench: Bench, llama: Any, presets: int, seeds: int, goal: float) -> None:
     with open_live(str(bench.model)) as source:
-        prompts = [Prompt().asking(f"{QUESTIONS[0]} Call the fox {name}.") for name in ("Ada", "Bo", "Cy")]
+        prompts = [Prompt().asking(f"{QUESTIONS[0]} Call the fox {name}.") for name in ("Ada", "Bo", "Cy", "Di", "Ed")]
         contexts = [list(source.encode(prompt).tokens) for prompt in prompts]
         variants = [ENDLESS.updated(temperature=temperature) for temperature in TEMPERATURES[:presets]]
         written: list[int] = []
@@ -29,7 +29,7 @@ def _compare(bench: Bench, llama: Any, presets: int, seeds: int, goal: float) ->
         def ours(n: int) -> None:
             generate(source, prompts[n], variants, range(seeds)).complete()
 
-        theirs, seconds = alternating(peer, ours)
+        theirs, seconds = alternating(peer, ours, len(prompts))
         # Its logit_bias is slow, so the peer may end a reply early, and its time is scaled to 64 tokens each.
         theirs *= 64 * len(written) / sum(written)
         work = f"{seeds} rerolls" if presets == 1 else f"{presets} presets × {seeds} seeds"
