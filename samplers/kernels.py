@@ -74,7 +74,7 @@ def indices_at_least(logits: Floats, floor: F32) -> Ints:
 def those_at_least(ids: Ints, logits: Floats, floor: float) -> tuple[Ints, Floats]:
     kept = indices_at_least(logits, F32(floor))
     kept_ids, kept_logits = np.empty(len(kept), np.int32), np.empty(len(kept), F32)
-    for i in range(len(kept)):  # Several times as fast as Numba's own indexing.
+    for i in range(len(kept)):
         kept_ids[i], kept_logits[i] = ids[kept[i]], logits[kept[i]]
     return kept_ids, kept_logits
 

@@ -32,13 +32,11 @@ class Follower:
         has_past = self.remembers or any(link.chance is not None for link in chain)
         self._marks = source.marks((start.root, preset, seed), longest) if has_past else None
         self._heads = HeadReader(self.sampler)
-        self._head_fell_short = False
         self._last_took_whole = not self._heads.is_of_use  # If the last draw did, the next probably will.
 
     def ready(self, settle: bool = True) -> Ready | None:
         """What to draw the next token from, or None if it has to be fetched. A server's list is made long enough."""
         head = self.source.heads.get(self.prefix.key) if self._heads.is_of_use else None
-        self._head_fell_short = head is not None
         if head and (flow := self._heads.flow(head, self.sampler.state)):
             return Ready(head, flow)
         if (ready := self.whole(settle)) and head:
@@ -64,7 +62,7 @@ class Follower:
 
     def demand(self, known: Prefix | None = None) -> Demand:
         """Once `ready` has failed: for the next row, and for later ones of a `known` reply that seem missing too."""
-        prefix, head_fell_short = self.prefix, self._head_fell_short
+        prefix, head_fell_short = self.prefix, self.source.heads.get(self.prefix.key) is not None
         if known is None or known.length <= prefix.length or (head_fell_short and not self._last_took_whole):
             known = prefix
         return Demand(known, prefix.length, head_fell_short or self._last_took_whole)

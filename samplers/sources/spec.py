@@ -5,6 +5,7 @@ import msgspec
 from samplers.errors import LabError
 
 CACHE_TYPES = ("f16", "q8_0", "q4_0")
+MAX_WIDTH = 256  # llama.cpp's most sequences. On a server, each reply in flight takes a thread and a socket.
 
 
 class SourceSpec(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -21,7 +22,7 @@ class SourceSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     cpu_experts: bool = False
 
     def __post_init__(self) -> None:
-        limits = {"context": (0, 1 << 22), "threads": (0, 512), "gpu_layers": (-1, 9999), "width": (0, 256)}
+        limits = {"context": (0, 1 << 22), "threads": (0, 512), "gpu_layers": (-1, 9999), "width": (0, MAX_WIDTH)}
         for name, (low, high) in limits.items():
             if not low <= getattr(self, name) <= high:
                 raise LabError(f"{name} must be between {low} and {high}, not {getattr(self, name)}.")

@@ -67,6 +67,14 @@ def work_of(source, task):
     return source.work() - before
 
 
+def serve_as_plain_decoding_would(scheduler, waiting, path, cells):
+    with plain_decoder(path, 8, scheduler.cache.llama.threads, cells) as plain_rows:
+        while waiting:
+            for row in sorted(scheduler.advance(waiting), key=lambda row: -row.demand):
+                prefix = waiting.pop(row.demand).prefix
+                assert np.array_equal(row.logits, plain_rows(prefix.context.tokens, prefix.reply)[-1])
+
+
 @given(st.lists(st.lists(st.integers(0, 2), max_size=4), min_size=2, max_size=6))
 def test_a_prefix_is_named_by_its_tokens_however_it_was_reached(replies):
     start, keys = Prefix(Context((1, 2))), {}
@@ -162,11 +170,7 @@ def test_short_of_memory_replies_take_turns_and_a_text_that_cannot_fit_says_what
     plan = replace(plan, pools=[Pool(True, round(plan.cache_bytes(1024) / 0.9) + 100, GIB, 0, 0, 1)])
     scheduler = Scheduler(SharedCache(Llama(str(path), spec), plan, layout))
     waiting = [Demand(Prefix(Context(some_tokens(400, seed)), [7, 8]), 2, True) for seed in range(6)]
-    with plain_decoder(path, 8, scheduler.cache.llama.threads, 512) as plain_rows:
-        while waiting:
-            for row in sorted(scheduler.advance(waiting), key=lambda row: -row.demand):
-                prefix = waiting.pop(row.demand).prefix
-                assert np.array_equal(row.logits, plain_rows(prefix.context.tokens, prefix.reply)[-1])
+    serve_as_plain_decoding_would(scheduler, waiting, path, 512)
     assert scheduler.cache.decoder.cells == 1024
     with pytest.raises(LabError, match=r"2,000 tokens needs .* GPU memory.*--cache-type q8_0.*--gpu-layers"):
         scheduler.advance([Demand(Prefix(Context(some_tokens(2000))), 0, True)])
@@ -183,11 +187,7 @@ def test_on_a_gpu_a_step_has_one_size_and_texts_of_one_page(tmp_path, architectu
     monkeypatch.setattr(Decoder, "decode", lambda *given: batches.append(given[1]) or decode(*given))
     lengths = (20, 30, 250, 300, 310, 600, 700, 800)
     waiting = [Demand(Prefix(Context(some_tokens(n, n)), some_tokens(9)), 9, True) for n in lengths]
-    with plain_decoder(path, 8, cache.llama.threads, 1024) as plain_rows:
-        while waiting:
-            for row in sorted(scheduler.advance(waiting), key=lambda row: -row.demand):
-                prefix = waiting.pop(row.demand).prefix
-                assert np.array_equal(row.logits, plain_rows(prefix.context.tokens, prefix.reply)[-1])
+    serve_as_plain_decoding_would(scheduler, waiting, path, 1024)
     steps = [entries for entries in batches if len({sequence for sequence, _, _ in entries}) > 1]
     assert len(steps) >= 4 * 9 and all(len(entries) == 8 for entries in steps)
     assert all(len({position // 256 for _, position, _ in entries if position}) == 1 for entries in steps)

@@ -17,11 +17,10 @@ from samplers.sources.servers.connection import Connection
 from samplers.sources.servers.endings import Ending
 from samplers.sources.servers.errands import POLL_SECONDS, Errand
 from samplers.sources.servers.model_watch import ModelWatch
-from samplers.sources.spec import SourceSpec
+from samplers.sources.spec import MAX_WIDTH, SourceSpec
 from samplers.sources.turns import Turns
 
 Body = dict[str, Any]
-MAX_WIDTH = 256  # Each reply in flight takes a thread and a socket.
 NO_ALTERNATIVES = "lists no alternatives for its tokens, so there is no distribution to tune"
 
 

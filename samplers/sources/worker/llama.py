@@ -66,6 +66,10 @@ class Llama:
         return lib.llama_model_n_swa(self.model)
 
     @property
+    def has_experts(self) -> bool:
+        return bool(self.fact("expert_count"))
+
+    @property
     def is_recurrent(self) -> bool:
         """In whole or in part. Such a model cannot go back in a text."""
         return lib.llama_model_is_recurrent(self.model) or lib.llama_model_is_hybrid(self.model)

@@ -75,7 +75,7 @@ def _costed(llama: Llama, layout: Layout, width: int, limit: int, fewest: int, t
         state_bytes=states,
         pools=pools,
         cache_type=llama.spec.cache_type,
-        has_gpu_experts=bool(share and llama.fact("expert_count") and not llama.spec.cpu_experts),
+        has_gpu_experts=bool(share and llama.has_experts and not llama.spec.cpu_experts),
     )
 
 

@@ -22,7 +22,7 @@ class SeparateCache(Cache):
         self.at_once = layout.sequences
         self._saved: State | None = None
         probed = min(self.at_once, max(STEP_SIZES))
-        steady = Shapes(llama, probed, probed).steady_size if llama.fact("expert_count") else probed
+        steady = Shapes(llama, probed, probed).steady_size if llama.has_experts else probed
         self._step_size = self.at_once if steady == probed else steady
 
     def reserve(self, text: Text, count: int) -> None:

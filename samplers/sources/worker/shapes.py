@@ -75,7 +75,6 @@ class Shapes:
         sizes = () if llama.gpu_layers else STEP_SIZES
         self._steps = dict.fromkeys(sorted({width, *(size for size in sizes if size <= most)}))
         self._runs = dict.fromkeys(() if llama.is_recurrent or llama.gpu_layers else RUN_SIZES)
-        self._has_experts = bool(llama.fact("expert_count"))
         self._open_trial: _Trial | None = None
         self.step_size = cache(self._step_size)
 
@@ -96,7 +95,7 @@ class Shapes:
         """Whether a step of this size gives its tokens the reference's bits."""
         mixed = [(size - 1 - number) % len(reference) for number in range(size)]
         # An expert's kernel can depend on how many tokens it is sent, and equal tokens are sent to the same ones.
-        batches = [mixed, *[[0] * size] * self._has_experts]
+        batches = [mixed, *[[0] * size] * self._llama.has_experts]
         with self._trial() as trial:
             return all(trial.step([LEAD] * size, batch) == [reference[n] for n in batch] for batch in batches)
 
@@ -130,7 +129,7 @@ class Shapes:
                 together = trial.read(LEAD, size)
                 apart = trial.step(positions, [-position for position in positions])
             # Only a step can be made to crowd an expert.
-            is_vouched_for = not self._has_experts or (size in self._steps and self._allows_step(size))
+            is_vouched_for = not self._llama.has_experts or (size in self._steps and self._allows_step(size))
             self._runs[size] = is_vouched_for and apart == [together[place] for place in places]
         return bool(self._runs[size])
 

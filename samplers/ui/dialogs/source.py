@@ -15,7 +15,7 @@ from samplers.sources.base import LiveSource
 from samplers.sources.discovery import local_models
 from samplers.sources.memory_plan import MemoryPlan
 from samplers.sources.model import Model
-from samplers.sources.spec import CACHE_TYPES, SourceSpec
+from samplers.sources.spec import CACHE_TYPES, MAX_WIDTH, SourceSpec
 from samplers.ui.dialogs.common import choose_preset, errors_shown, plain, progress_bar, without_options
 from samplers.ui.panels.panel import Panel
 from samplers.ui.session import Session
@@ -172,7 +172,7 @@ def _server(panel: Panel) -> None:
         at_once = width.number_input(
             "Requests at once",
             0,
-            256,
+            MAX_WIDTH,
             spec.width or None,
             placeholder="its slots",
             help="With 1, a llama-server repeats its seeds.",
