@@ -38,7 +38,7 @@ class Bench:
         with open_live(SourceSpec(str(self.model), context=512, width=2)) as source:
             for question in QUESTIONS:
                 for reroll in generate(source, Prompt().asking(question), [ENDLESS], [1, 2]).complete():
-                    rows += [source.row(reroll.task.context, reroll.tokens[:end]).logits for end in range(64)]
+                    rows += [source.row(reroll.request.context, reroll.tokens[:end]).logits for end in range(64)]
                     tokens += reroll.tokens
             return rows, tokens, source.vocabulary
 

@@ -39,13 +39,14 @@ def _same_text(bench: Bench) -> None:
     with native_server(bench, 1) as url, open_live(SourceSpec(str(bench.model), width=1)) as source:
         for reroll in generate(source, prompt, [DEFAULTS, ADAPTIVE], range(1, 9)).complete():
             body = {
-                "prompt": reroll.task.context.tokens,
+                "prompt": reroll.request.context.tokens,
                 "n_predict": 64,
-                "seed": reroll.task.seed,
+                "seed": reroll.request.seed,
                 "cache_prompt": False,
             }
             same.append(
-                post(f"{url}/completion", request_settings(reroll.task.preset) | body).json()["content"] == reroll.text
+                post(f"{url}/completion", request_settings(reroll.request.preset) | body).json()["content"]
+                == reroll.text
             )
     report_alone("the server's very text, at width 1", f"{sum(same)} of {len(same)}", "all")
 

@@ -40,7 +40,7 @@ def main() -> None:
     with open_live(SourceSpec(str(get_starter()), width=1)) as model:
         for name, prompt in PROMPTS.items():
             (reroll,) = generate(model, prompt, [PRESET], [1]).complete()
-            context, tokens = reroll.task.context, reroll.tokens
+            context, tokens = reroll.request.context, reroll.tokens
             rows = [model.row(context, tokens[:index]) for index in range(len(tokens))]
             about = {"title": SAMPLES[name], "model": STARTER.split("/")[1]}
             write_dump(sample_path(name), rows, context.tokens, tokens, model.vocabulary, about, np.float16)

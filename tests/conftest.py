@@ -61,7 +61,7 @@ def story():
 def real_rows(model):
     """The prompt's ids, and 64 float32 rows along a real reply."""
     (reroll,) = generate(model, STORY_PROMPT, [Preset(values={"ignore_eos": True})], [3]).complete()
-    context = reroll.task.context
+    context = reroll.request.context
     return context.tokens, np.array([model.row(context, reroll.tokens[:index]).logits for index in range(64)])
 
 

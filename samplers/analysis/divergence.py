@@ -38,15 +38,15 @@ def divergences(
         batch = pairs[start : start + source.at_once]
         partings = [(first, index) for first, other in batch if (index := _parting(first, other)) is not None]
         progress(start / len(pairs), "")
-        source.rows_at([Prefix(first.task.context, first.tokens[:index]) for first, index in partings])
+        source.rows_at([Prefix(first.request.context, first.tokens[:index]) for first, index in partings])
         yield from ((other, divergence(source, first, other)) for first, other in batch)
 
 
 def divergence(source: Source, first: Reroll, other: Reroll) -> Divergence | None:
     if (index := _parting(first, other)) is None:
         return None
-    at = ReplyPosition.at(source, first.task.context, first.tokens[:index], first.task.seed)
-    standings = [at.standing(reroll.task.preset) for reroll in (first, other)]
+    at = ReplyPosition.at(source, first.request.context, first.tokens[:index], first.request.seed)
+    standings = [at.standing(reroll.request.preset) for reroll in (first, other)]
     if doubt := standings[0].doubt or standings[1].doubt:
         return Divergence(index, False, f"Why they part is unknown: {doubt.reason}.")
     traces = [sampler.trace(row) for sampler, row, _ in standings]

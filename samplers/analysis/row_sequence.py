@@ -91,7 +91,7 @@ def needs_long_lists(source: LiveSource, context: Context, presets: Sequence[Pre
 def along_replies(
     source: LiveSource, rerolls: Sequence[Reroll], most: int, progress: Progress, unbroken: bool = False
 ) -> RowSequence:
-    texts = [Text(reroll.task.context, reroll.tokens) for reroll in rerolls if reroll.whole]
+    texts = [Text(reroll.request.context, reroll.tokens) for reroll in rerolls if reroll.whole]
     places = [(text, index) for text in texts for index in range(len(text.tokens))]
     if not places:
         raise LabError("The model wrote nothing, so there are no positions to measure. Try another prompt.")

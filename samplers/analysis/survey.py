@@ -140,22 +140,22 @@ def along_own_reply(
     source: LiveSource, reroll: Reroll, measured: Collection[int], unlikely: float, like: Preset | None = None
 ) -> tuple[dict[str, float], Doubt | None]:
     """Each measure's mean over the `measured` positions of a reply, with the sampler in the state that it had."""
-    task, tokens = reroll.task, reroll.tokens
+    request, tokens = reroll.request, reroll.tokens
     samplers = [
-        Sampler(preset, task.seed, vocabulary=source.vocabulary, history=task.context.tokens)
-        for preset in (task.preset, *([like] if like else ()))
+        Sampler(preset, request.seed, vocabulary=source.vocabulary, history=request.context.tokens)
+        for preset in (request.preset, *([like] if like else ()))
     ]
-    remembering = [sampler for sampler in samplers if has_memory(sampler, source.row(task.context))]
+    remembering = [sampler for sampler in samplers if has_memory(sampler, source.row(request.context))]
     totals, first, distance = np.zeros(len(ROW_MEASURES)), np.zeros(len(ROW_MEASURES)), 0.0
     needs_all = remembering or len(measured) == len(tokens)
-    every_row = source.rows_along(Prefix(task.context, tokens[:-1]))
+    every_row = source.rows_along(Prefix(request.context, tokens[:-1]))
     for index, token in enumerate(tokens):
 
         def deeper(short: Row, length: int = index) -> Row | None:
-            return source.deeper(task.context, tokens[:length], short)
+            return source.deeper(request.context, tokens[:length], short)
 
         if needing := samplers if index in measured or not index else remembering:
-            row = next(every_row) if needs_all else source.row(task.context, tokens[:index])
+            row = next(every_row) if needs_all else source.row(request.context, tokens[:index])
             for sampler in needing:
                 row, doubt = settled(sampler, row, deeper)
                 if doubt:

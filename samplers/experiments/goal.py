@@ -176,7 +176,7 @@ class _Tuning:
                     report()
                     count = min(max(MOST_LONG_LISTS_A_CHECK // len(seeds), 1), length) if is_slow else length
                     # Each reply's sample starts at a place of its own, so that together they favour none.
-                    offset = random.Random(reroll.task.seed).randrange(length)
+                    offset = random.Random(reroll.request.seed).randrange(length)
                     measured = {(offset + index) % length for index in spread(length + 1, count + 1)[:-1]}
                     own, self.doubt = along_own_reply(model, reroll, measured, spec.unlikely, spec.like)
                     if self.doubt:

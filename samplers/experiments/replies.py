@@ -10,9 +10,9 @@ from samplers.data import Tokens
 from samplers.experiments.position import OfPair
 from samplers.experiments.spec import Monitor, OfPresets, Result, Spec, Status
 from samplers.preset import Preset
-from samplers.runners import Run, tasks_for
+from samplers.runners import Run, requests_for
 from samplers.runners.recorded import draw_along
-from samplers.runners.reroll import Reroll, Task
+from samplers.runners.reroll import ReplyRequest, Reroll
 from samplers.sources.base import Progress, Source, Spelling, live
 from samplers.sources.dumps.dump import STRETCH, Dump
 from samplers.words import counted
@@ -57,7 +57,9 @@ def start_replies(
     """The replies, and the function that writes them. They grow while it runs."""
     if isinstance(source, Dump):
         context = source.stretch_at(start or 0)
-        drawn = [[draw_along(source, Task(context, preset, seed, STRETCH)) for preset in presets] for seed in seeds]
+        drawn = [
+            [draw_along(source, ReplyRequest(context, preset, seed, STRETCH)) for preset in presets] for seed in seeds
+        ]
         doubt = next((doubt for row in drawn for _, doubt in row if doubt), None)
         recorded = (source.recorded(context, index) for index in range(source.room(context)))
         replies = Replies(
@@ -68,7 +70,8 @@ def start_replies(
         return replies, lambda _: None
     model = live(source, "Writing needs")
     run = Run(
-        model, [task for prompt in spec.prompts for task in tasks_for(model.encode(prompt), prompt, presets, seeds)]
+        model,
+        [request for prompt in spec.prompts for request in requests_for(model.encode(prompt), prompt, presets, seeds)],
     )
     rows = [run.rerolls[at : at + len(presets)] for at in range(0, len(run.rerolls), len(presets))]
     return Replies([rows[at : at + len(seeds)] for at in range(0, len(rows), len(seeds))]), run.complete
@@ -115,5 +118,5 @@ def run_branch(source: Source, spec: BranchSpec, progress: Monitor) -> RepliesRe
     model, prompt = live(source, "A branch needs"), spec.prompts[spec.branch.prompt]
     context, forced = model.encode(prompt), model.tokens_of(spec.branch.forced)
     length, seed = max(prompt.max_tokens, len(forced) + BRANCH_TOKENS), spec.seed + spec.branch.row
-    writing = Run(model, [Task(context, preset, seed, length, prompt.stop, forced) for preset in spec.presets])
+    writing = Run(model, [ReplyRequest(context, preset, seed, length, prompt.stop, forced) for preset in spec.presets])
     return _written(spec, Replies([[writing.rerolls]]), writing.complete, progress)

@@ -163,7 +163,7 @@ class AlongRows(OfOnePreset, frozen=True, kw_only=True):
         model, most = live(source, "This needs"), self.positions
         seeds, measures_all = range(self.seed, self.seed + replies), replies * self.prompt.max_tokens <= 2 * most
         rerolls = generate(model, self.prompt, [self.preset], seeds, keeps_rows=measures_all).complete(progress)
-        if needs_long_lists(model, rerolls[0].task.context, [self.preset, *others]):
+        if needs_long_lists(model, rerolls[0].request.context, [self.preset, *others]):
             most = min(most, MOST_LONG_LISTS)
         return along_replies(model, rerolls, most, progress, unbroken)
 

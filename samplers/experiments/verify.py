@@ -17,7 +17,7 @@ from samplers.errors import LabError
 from samplers.experiments.spec import Monitor, OfOnePreset, Result
 from samplers.parameters import PARAMETERS
 from samplers.preset import Preset
-from samplers.runners import Run, tasks_for
+from samplers.runners import Run, requests_for
 from samplers.runners.reroll import Reroll
 from samplers.sources.base import LiveSource, Progress, Source
 from samplers.sources.prompt import Prompt
@@ -59,7 +59,7 @@ class _Score(NamedTuple):
 
 
 def _sampler(preset: Preset, reroll: Reroll) -> Sampler:
-    return Sampler(preset, reroll.task.seed, vocabulary=reroll.vocabulary, history=reroll.task.context.tokens)
+    return Sampler(preset, reroll.request.seed, vocabulary=reroll.vocabulary, history=reroll.request.context.tokens)
 
 
 def _settled_positions(preset: Preset, reroll: Reroll) -> set[int]:
@@ -108,8 +108,8 @@ def _off(preset: Preset, key: str) -> Preset:
 
 
 def _write(source: LiveSource, prompt: Prompt, preset: Preset, seeds: range, progress: Progress) -> list[Reroll]:
-    tasks = tasks_for(source.encode(prompt), prompt, [preset], seeds)
-    run = Run(source, [task._replace(max_tokens=TOKENS, stop=()) for task in tasks], reuse=False)
+    requests = requests_for(source.encode(prompt), prompt, [preset], seeds)
+    run = Run(source, [request._replace(max_tokens=TOKENS, stop=()) for request in requests], reuse=False)
     for reroll in run.rerolls:
         reroll.rows = []
     return run.complete(progress)

@@ -7,7 +7,7 @@ from samplers.engines.profile import PLUGIN_STAGES
 from samplers.engines.translation import active_stages
 from samplers.preset import Preset
 from samplers.runners import local
-from samplers.runners.reroll import Reroll, Task
+from samplers.runners.reroll import ReplyRequest, Reroll
 from samplers.runners.stored import digest
 from samplers.runners.writer import Writer
 from samplers.sources.base import LiveSource, Progress, no_progress
@@ -20,25 +20,27 @@ COUNTED_A_STEP = 64  # A larger run's progress is counted less often, or countin
 class Run:
     """Iterating does the work a step at a time; stop iterating to stop. `rerolls` grow as it goes."""
 
-    def __init__(self, source: LiveSource, tasks: Sequence[Task], reuse: bool = True, keeps_rows: bool = False) -> None:
+    def __init__(
+        self, source: LiveSource, requests: Sequence[ReplyRequest], reuse: bool = True, keeps_rows: bool = False
+    ) -> None:
         """`keeps_rows` has whole rows cached, for a caller who will want them."""
         self.source = source
-        known = {task: found for task in tasks if reuse and (found := self._finished_before(task))}
+        known = {request: found for request in requests if reuse and (found := self._finished_before(request))}
         start = cache(Prefix)
         self._writers = {
-            task: Writer(source, task, start(task.context), keeps_rows)
-            for task in dict.fromkeys(tasks)
-            if task not in known
+            request: Writer(source, request, start(request.context), keeps_rows)
+            for request in dict.fromkeys(requests)
+            if request not in known
         }
-        self.rerolls: list[Reroll] = [known.get(task) or self._writers[task].reroll for task in tasks]
+        self.rerolls: list[Reroll] = [known.get(request) or self._writers[request].reroll for request in requests]
 
-    def _finished_before(self, task: Task) -> Reroll | None:
+    def _finished_before(self, request: ReplyRequest) -> Reroll | None:
         source = self.source
         with source.finished_lock:
-            is_missing = task not in source.finished and source.stored_replies
-            if is_missing and (stored := source.stored_replies.get(digest(source, task))):
-                source.finished[task] = stored.reroll(source, task)
-            return source.finished.get(task)
+            is_missing = request not in source.finished and source.stored_replies
+            if is_missing and (stored := source.stored_replies.get(digest(source, request))):
+                source.finished[request] = stored.reroll(source, request)
+            return source.finished.get(request)
 
     def __iter__(self) -> Iterator[float]:
         """Yields the share done."""
@@ -51,16 +53,16 @@ class Run:
                 yield share
         finally:
             with self.source.finished_lock:
-                self.source.finished.update({w.task: w.reroll for w in writers if w.reroll.whole})
+                self.source.finished.update({w.request: w.reroll for w in writers if w.reroll.whole})
 
-    def _server_can_write(self, task: Task) -> bool:
+    def _server_can_write(self, request: ReplyRequest) -> bool:
         """Not a branch, since it starts adaptive-p and mirostat afresh on every request; and not a plugin's stage."""
-        if task.preset.engine != self.source.engine or task.forced:
+        if request.preset.engine != self.source.engine or request.forced:
             return False
-        return set(PLUGIN_STAGES).isdisjoint(active_stages(task.preset))
+        return set(PLUGIN_STAGES).isdisjoint(active_stages(request.preset))
 
     def _steps(self, writers: list[Writer]) -> Iterator[None]:
-        if delegated := [writer for writer in writers if self._server_can_write(writer.task)]:
+        if delegated := [writer for writer in writers if self._server_can_write(writer.request)]:
             from samplers.runners import remote
 
             yield from remote.write(self.source, delegated)
@@ -74,13 +76,15 @@ class Run:
         return self.rerolls
 
 
-def tasks_for(context: Context, prompt: Prompt, presets: Iterable[Preset], seeds: Sequence[int]) -> list[Task]:
+def requests_for(
+    context: Context, prompt: Prompt, presets: Iterable[Preset], seeds: Sequence[int]
+) -> list[ReplyRequest]:
     """Seed by seed, so that a stopped run has whole rows."""
     presets = list(presets)
-    return [Task(context, preset, seed, prompt.max_tokens, prompt.stop) for seed in seeds for preset in presets]
+    return [ReplyRequest(context, preset, seed, prompt.max_tokens, prompt.stop) for seed in seeds for preset in presets]
 
 
 def generate(
     source: LiveSource, prompt: Prompt, presets: Iterable[Preset], seeds: Sequence[int], keeps_rows: bool = False
 ) -> Run:
-    return Run(source, tasks_for(source.encode(prompt), prompt, presets, seeds), keeps_rows=keeps_rows)
+    return Run(source, requests_for(source.encode(prompt), prompt, presets, seeds), keeps_rows=keeps_rows)

@@ -5,16 +5,16 @@ import math
 from samplers.data import UNSEEN
 from samplers.engines.exactness import Doubt, doubt_about, has_memory
 from samplers.engines.sampler import Sampler
-from samplers.runners.reroll import Pick, Reroll, Task
+from samplers.runners.reroll import Pick, ReplyRequest, Reroll
 from samplers.sources.dumps.dump import Dump
 
 
-def draw_along(dump: Dump, task: Task) -> tuple[Reroll, Doubt | None]:
+def draw_along(dump: Dump, request: ReplyRequest) -> tuple[Reroll, Doubt | None]:
     """A draw that a partial row leaves open is UNSEEN, as is every later one of a sampler with memory."""
-    sampler = Sampler(task.preset, task.seed, vocabulary=dump.vocabulary, history=task.context.tokens)
+    sampler = Sampler(request.preset, request.seed, vocabulary=dump.vocabulary, history=request.context.tokens)
     picks, first_doubt = [], None
-    for index in range(min(task.max_tokens, dump.room(task.context))):
-        row = dump.row_at(task.context.start + index)
+    for index in range(min(request.max_tokens, dump.room(request.context))):
+        row = dump.row_at(request.context.start + index)
         doubt = first_doubt if first_doubt and has_memory(sampler, row) else doubt_about(sampler, row)
         token, flow, _, _ = sampler.draw(row)
         if doubt:
@@ -22,6 +22,6 @@ def draw_along(dump: Dump, task: Task) -> tuple[Reroll, Doubt | None]:
             first_doubt = first_doubt or doubt
         else:
             picks.append(Pick.of(token, row, float(flow[-1].probabilities()[flow[-1].position(token)])))
-        recorded = dump.recorded(task.context, index)
+        recorded = dump.recorded(request.context, index)
         sampler.accept(token if recorded is None else recorded)
-    return Reroll(task, dump.vocabulary, picks, "length"), first_doubt
+    return Reroll(request, dump.vocabulary, picks, "length"), first_doubt

@@ -32,8 +32,8 @@ def settings_for(preset: Preset) -> dict[str, Any]:
 def _prepare(server: Server, writers: Sequence[Writer]) -> Iterator[None]:
     def work() -> None:
         server.check_unchanged()
-        context = writers[0].task.context
-        server.prepare(context, sum(writer.task.context == context for writer in writers[: server.width]))
+        context = writers[0].request.context
+        server.prepare(context, sum(writer.request.context == context for writer in writers[: server.width]))
 
     errand = Errand(work)
     try:
@@ -46,10 +46,13 @@ def _prepare(server: Server, writers: Sequence[Writer]) -> Iterator[None]:
 
 def _reply(server: Server, writer: Writer) -> ReplyStream:
     """The server's tokens as far as a stop string, then those whose rows came late, and then the ending."""
-    task, streamed = writer.task, list[StreamedToken]()
-    stops, settings = StopStrings(task.stop, server.vocabulary), settings_for(task.preset) | {"seed": task.seed}
+    request, streamed = writer.request, list[StreamedToken]()
+    stops, settings = (
+        StopStrings(request.stop, server.vocabulary),
+        settings_for(request.preset) | {"seed": request.seed},
+    )
     ending: Ending = "length"
-    with closing(server.write(task.context, settings, writer.limit)) as stream:
+    with closing(server.write(request.context, settings, writer.limit)) as stream:
         for event in stream:
             if not isinstance(event, StreamedToken):
                 ending = event
@@ -61,7 +64,7 @@ def _reply(server: Server, writer: Writer) -> ReplyStream:
                 if stops.reached_with(event.token):
                     ending = "stop"
                     break
-    yield from missing_rows(server, task.context, streamed)
+    yield from missing_rows(server, request.context, streamed)
     yield ending
 
 

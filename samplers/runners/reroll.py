@@ -15,7 +15,7 @@ from samplers.sources.prefix import Context
 Finish = Literal["", "end", "stop", "length", "context", "failed"]
 
 
-class Task(NamedTuple):
+class ReplyRequest(NamedTuple):
     context: Context
     preset: Preset
     seed: int
@@ -41,7 +41,7 @@ class Pick(NamedTuple):
 
 @dataclass(eq=False)
 class Reroll:
-    task: Task
+    request: ReplyRequest
     vocabulary: Vocabulary
     picks: list[Pick] = field(default_factory=list)
     finish: Finish = ""
@@ -62,4 +62,4 @@ class Reroll:
         text = self.vocabulary.decode(token for token in self.tokens if token not in ends)
         if self.finish != "stop":
             return text
-        return text[: min((text.find(stop) for stop in self.task.stop if stop and stop in text), default=len(text))]
+        return text[: min((text.find(stop) for stop in self.request.stop if stop and stop in text), default=len(text))]

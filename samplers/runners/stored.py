@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 
-from samplers.runners.reroll import Finish, Pick, Reroll, Task
+from samplers.runners.reroll import Finish, Pick, ReplyRequest, Reroll
 from samplers.sources.base import LiveSource, Spelling
 
 
@@ -17,14 +17,14 @@ class StoredReply(msgspec.Struct, frozen=True, array_like=True):
     def of(cls, reroll: Reroll) -> "StoredReply":
         return cls(Spelling.of(reroll.tokens, reroll.vocabulary), [pick[1:] for pick in reroll.picks], reroll.finish)
 
-    def reroll(self, source: LiveSource, task: Task) -> Reroll:
+    def reroll(self, source: LiveSource, request: ReplyRequest) -> Reroll:
         pairs = zip(source.tokens_of(self.spelling), self.chances, strict=True)
-        return Reroll(task, source.vocabulary, [Pick(token, *chances) for token, chances in pairs], self.finish)
+        return Reroll(request, source.vocabulary, [Pick(token, *chances) for token, chances in pairs], self.finish)
 
 
-def digest(source: LiveSource, task: Task) -> str:
+def digest(source: LiveSource, request: ReplyRequest) -> str:
     """Names everything that a reply depends on."""
-    preset = task.preset.named("").to_dict()
-    forced = [source.vocabulary.piece(token) for token in task.forced]
-    facts = (source.identity(), task.context, preset, task.seed, task.max_tokens, task.stop, forced)
+    preset = request.preset.named("").to_dict()
+    forced = [source.vocabulary.piece(token) for token in request.forced]
+    facts = (source.identity(), request.context, preset, request.seed, request.max_tokens, request.stop, forced)
     return hashlib.sha256(msgspec.json.encode(facts, order="sorted")).hexdigest()[:32]

@@ -7,7 +7,7 @@ from samplers import kernels
 from samplers.data import Head, Row, Vocabulary
 from samplers.errors import LabError
 from samplers.runners.follower import Follower, Ready
-from samplers.runners.reroll import Finish, Pick, Reroll, Task
+from samplers.runners.reroll import Finish, Pick, ReplyRequest, Reroll
 from samplers.sources.base import LiveSource
 from samplers.sources.prefix import Demand, Prefix
 
@@ -29,14 +29,14 @@ class StopStrings:
 
 
 class Writer:
-    def __init__(self, source: LiveSource, task: Task, start: Prefix, keeps_rows: bool = False) -> None:
+    def __init__(self, source: LiveSource, request: ReplyRequest, start: Prefix, keeps_rows: bool = False) -> None:
         """`start` is the empty reply. `keeps_rows` has whole rows cached, for a caller who will want them."""
-        self.source, self.task, self._keeps_rows = source, task, keeps_rows
-        self.reroll = Reroll(task, source.vocabulary)
-        self.limit = min(task.max_tokens, source.room(task.context))
-        self._forced = start.with_reply(task.forced[: self.limit - 1]) if task.forced else None
-        self._stops = StopStrings(task.stop, source.vocabulary)
-        self._follower = Follower(source, start, task.preset, task.seed, self.limit)
+        self.source, self.request, self._keeps_rows = source, request, keeps_rows
+        self.reroll = Reroll(request, source.vocabulary)
+        self.limit = min(request.max_tokens, source.room(request.context))
+        self._forced = start.with_reply(request.forced[: self.limit - 1]) if request.forced else None
+        self._stops = StopStrings(request.stop, source.vocabulary)
+        self._follower = Follower(source, start, request.preset, request.seed, self.limit)
         self._drawn: list[tuple[int, Ready, bool]] = []  # Not yet written down, with whether each one's odds are known.
 
     @property
@@ -45,7 +45,7 @@ class Writer:
 
     def go_on(self) -> Demand | None:
         """Draws as far as the source has rows ready. Returns what it needs next, or None when the reply is over."""
-        follower, forced, ends = self._follower, self.task.forced, self.source.vocabulary.end_tokens
+        follower, forced, ends = self._follower, self.request.forced, self.source.vocabulary.end_tokens
         while not self.reroll.finish:
             force = forced[self.length] if self.length < len(forced) else None
             needs_odds = force is None or follower.remembers
@@ -95,6 +95,6 @@ class Writer:
     def end(self, finish: Finish) -> None:
         """The first reason stands. Reaching a limit that the context set is `context`, not `length`."""
         self.write_down()
-        if finish == "length" and self.limit < self.task.max_tokens:
+        if finish == "length" and self.limit < self.request.max_tokens:
             finish = "context"
         self.reroll.finish = self.reroll.finish or finish

@@ -109,7 +109,7 @@ class LiveSource(Source):
         self._marks: LRUCache[Hashable, tuple[int, dict[bytes, Any]]] = LRUCache(MOST_MARKS, itemgetter(0))
         self.finished: LRUCache[Hashable, Any] = LRUCache(400_000, lambda reroll: len(reroll.picks) + 50)
         self.finished_lock = Lock()
-        self.stored_replies: dict[str, Any] = {}  # Finished before this source was opened, by their task's digest.
+        self.stored_replies: dict[str, Any] = {}  # Finished before this source was opened, by their request's digest.
 
     def context_of(self, prompt: Prompt) -> Context:
         """However long it is."""

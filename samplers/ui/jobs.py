@@ -98,7 +98,7 @@ class ExperimentJob(Job):
         if replies and isinstance(source, LiveSource):
             fresh = [reroll for reroll in replies.all if reroll.whole and reroll not in self._stored]
             if fresh:
-                self.replies = self.replies | {digest(source, one.task): StoredReply.of(one) for one in fresh}
+                self.replies = self.replies | {digest(source, one.request): StoredReply.of(one) for one in fresh}
                 self._stored.update(fresh)
         return Outcome(result, experiment(self.kind).view(result), self.spec)
 

@@ -27,7 +27,7 @@ def texts_of(replies: Replies, first_prompt: int = 0) -> list[Text]:
     return [
         Text(
             preset,
-            reroll.task.seed,
+            reroll.request.seed,
             reroll.tokens,
             reroll.text,
             prompt,
@@ -53,7 +53,7 @@ def as_json(result: RepliesResult) -> dict[str, Any]:
     def one(reroll: Reroll) -> dict[str, Any]:
         tokens = [None if token >= UNSEEN else token for token in reroll.tokens]
         text = None if None in tokens else reroll.text
-        return {"seed": reroll.task.seed, "tokens": tokens, "text": text, "finish": reroll.finish}
+        return {"seed": reroll.request.seed, "tokens": tokens, "text": text, "finish": reroll.finish}
 
     rerolls, recorded = result.replies.all, result.replies.recorded
     extra = (

@@ -16,7 +16,7 @@ from samplers.engines.editing import set_value
 from samplers.engines.starters import ADAPTIVE, DEFAULTS, STARTERS
 from samplers.experiments.compare import compare_replies
 from samplers.runners import generate
-from samplers.runners.reroll import Pick, Reroll, Task
+from samplers.runners.reroll import Pick, ReplyRequest, Reroll
 from samplers.sources import open_source
 from samplers.sources.prefix import Context
 from samplers.sources.prompt import STORY_PROMPT, Prompt
@@ -57,7 +57,7 @@ def test_measures_on_texts_that_can_be_checked_by_eye():
 
     def reroll(letters):
         picks = [Pick("abcdefgh".index(letter), 0.001 if letter == "h" else 0.25, 0.5, 1) for letter in letters]
-        return Reroll(Task(Context(()), DEFAULTS, 1, 8), vocabulary, picks, "length")
+        return Reroll(ReplyRequest(Context(()), DEFAULTS, 1, 8), vocabulary, picks, "length")
 
     values = {
         name: pairs[0, 1]

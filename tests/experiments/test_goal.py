@@ -26,9 +26,11 @@ def in_real_replies(model, preset, seeds):
     """Entropy and the chance of a very unlikely pick, over every position, from the sampler's own probabilities."""
     rows = []
     for reroll in generate(model, PROMPT, [preset], seeds).complete():
-        sampler = Sampler(preset, reroll.task.seed, vocabulary=model.vocabulary, history=reroll.task.context.tokens)
+        sampler = Sampler(
+            preset, reroll.request.seed, vocabulary=model.vocabulary, history=reroll.request.context.tokens
+        )
         for index, token in enumerate(reroll.tokens):
-            logits = model.row(reroll.task.context, reroll.tokens[:index]).logits
+            logits = model.row(reroll.request.context, reroll.tokens[:index]).logits
             p = sampler.probabilities(logits)
             rows.append([-(p[p > 0] * np.log2(p[p > 0])).sum(), p[logits < logits.max() + np.log(0.01)].sum()])
             assert sampler.sample(logits) == token

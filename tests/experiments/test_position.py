@@ -43,7 +43,7 @@ def test_a_clicked_token_gets_the_state_it_was_drawn_with(request, fixture):
     prompt = Prompt(raw="The tide", max_tokens=20)
     (reroll,) = run("replies", source, prompt=prompt, pair=(preset,), seed=4, rerolls=1).replies.all
     for index, pick in enumerate(reroll.picks[:20]):
-        sampler, row, _ = ReplyPosition.at(source, reroll.task.context, reroll.tokens[:index], 4).standing(preset)
+        sampler, row, _ = ReplyPosition.at(source, reroll.request.context, reroll.tokens[:index], 4).standing(preset)
         assert odds_of(sampler, row, toss=True).fates(np.array([pick.token], np.int32))[0].p == pytest.approx(pick.p)
 
 

@@ -254,7 +254,7 @@ def test_a_ten_gigabyte_ik_perplexity_file_is_read_a_row_at_a_time(tmp_path):
 def test_a_recording_reloads_bit_for_bit(tmp_path, request, on_server):
     source = open_source(request.getfixturevalue("server")) if on_server else request.getfixturevalue("model")
     (reroll,) = generate(source, Prompt(raw="Waves", max_tokens=6), [DEFAULTS], [1]).complete()
-    context, tokens = reroll.task.context, reroll.tokens
+    context, tokens = reroll.request.context, reroll.tokens
     rows = (source.row(context, tokens[:index]) for index in range(6))
     write_dump(tmp_path / "run.npz", rows, context.tokens, tokens, source.vocabulary, {})
     dump = opened(tmp_path / "run.npz")
@@ -265,7 +265,7 @@ def test_a_recording_reloads_bit_for_bit(tmp_path, request, on_server):
             after.ids.tolist(),
             after.unseen_mass,
         )
-    assert draw_along(dump, reroll.task)[0].text == reroll.text
+    assert draw_along(dump, reroll.request)[0].text == reroll.text
 
 
 @pytest.mark.parametrize("listed_count", [5, 20, 100])

@@ -10,7 +10,7 @@ import pytest
 from samplers import LabError
 from samplers.engines.starters import ADAPTIVE, DEFAULTS
 from samplers.runners import Run, generate
-from samplers.runners.reroll import Task
+from samplers.runners.reroll import ReplyRequest
 from samplers.sources import open_source
 from samplers.sources.chats import read_chat
 from samplers.sources.discovery import local_models
@@ -26,7 +26,7 @@ def load(path, **settings):
 
 
 def texts(source, prompt, presets, seeds):
-    return {(r.task.preset, r.task.seed): r.tokens for r in generate(source, prompt, presets, seeds).complete()}
+    return {(r.request.preset, r.request.seed): r.tokens for r in generate(source, prompt, presets, seeds).complete()}
 
 
 def forget(source):
@@ -72,9 +72,9 @@ def test_two_callers_do_not_disturb_each_other(model):
 
 
 def test_a_branch_has_the_state_that_the_draw_would_have_left(model):
-    task = Task(model.encode(STORY_PROMPT), ADAPTIVE, 2, 24)
-    (whole,) = Run(model, [task]).complete()
-    (branch,) = Run(model, [task._replace(forced=whole.tokens[:9])]).complete()
+    request = ReplyRequest(model.encode(STORY_PROMPT), ADAPTIVE, 2, 24)
+    (whole,) = Run(model, [request]).complete()
+    (branch,) = Run(model, [request._replace(forced=whole.tokens[:9])]).complete()
     assert branch.tokens == whole.tokens
 
 

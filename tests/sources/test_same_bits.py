@@ -10,7 +10,7 @@ from samplers.data import Row
 from samplers.engines.sampler import Sampler
 from samplers.engines.starters import ADAPTIVE, DEFAULTS
 from samplers.runners import Run
-from samplers.runners.reroll import Task
+from samplers.runners.reroll import ReplyRequest
 from samplers.sources import open_source
 from samplers.sources.prefix import Context, Prefix
 from samplers.sources.spec import SourceSpec
@@ -54,24 +54,26 @@ def edited_at_random(source, chooser, edits, longest_prompt, longest_reply, most
         action = chooser.choice(["write", "write", "branch", "click", "follow", "stop"]) if rerolls else "write"
         if action in ("write", "stop"):
             presets = [preset.updated(temperature=chooser.choice([1.4, 1.5, 1.6])) for preset in PRESETS]
-            tasks = [
-                Task(context, preset, seed, chooser.randrange(2, longest_reply))
+            requests = [
+                ReplyRequest(context, preset, seed, chooser.randrange(2, longest_reply))
                 for context in chooser.sample(contexts, chooser.choice([1, 1, 3]))
                 for seed in range(chooser.randrange(1, most_seeds))
                 for preset in presets
             ]
-            run = Run(source, tasks)
+            run = Run(source, requests)
             for share in run:
                 if action == "stop" and share > 0.4:
                     break
             rerolls += [reroll for reroll in chooser.sample(run.rerolls, 2) if reroll.picks]
             continue
         chosen = chooser.choice(rerolls)
-        context, tokens = chosen.task.context, chosen.tokens[: chooser.randrange(len(chosen.tokens))]
+        context, tokens = chosen.request.context, chosen.tokens[: chooser.randrange(len(chosen.tokens))]
         source.rows.clear()
         if action == "branch":
             source.heads.clear()
-            rerolls += Run(source, [chosen.task._replace(forced=(*tokens, 7), max_tokens=len(tokens) + 5)]).complete()
+            rerolls += Run(
+                source, [chosen.request._replace(forced=(*tokens, 7), max_tokens=len(tokens) + 5)]
+            ).complete()
         elif action == "click":
             rows.append((context, tokens, {len(tokens): source.row(context, tokens)}))
         else:
@@ -99,10 +101,12 @@ def check(path, settings, edits=EDITS, longest_prompt=2600, longest_reply=150, m
             expected = plain_rows(context.tokens, tokens)
             assert all(np.array_equal(row.logits, expected[at]) for at, row in found.items())
         for reroll in chooser.sample(rerolls, min(len(rerolls), edits // 3)):
-            task = reroll.task
-            sampler = Sampler(task.preset, task.seed, vocabulary=source.vocabulary, history=task.context.tokens)
-            for at, logits in enumerate(plain_rows(task.context.tokens, reroll.tokens[:-1])):
-                token = sampler.draw(logits, task.forced[at] if at < len(task.forced) else None).token
+            request = reroll.request
+            sampler = Sampler(
+                request.preset, request.seed, vocabulary=source.vocabulary, history=request.context.tokens
+            )
+            for at, logits in enumerate(plain_rows(request.context.tokens, reroll.tokens[:-1])):
+                token = sampler.draw(logits, request.forced[at] if at < len(request.forced) else None).token
                 sampler.accept(token)
                 assert token == reroll.picks[at].token
                 assert reroll.picks[at].p_original == pytest.approx(Row(logits).probabilities()[token], rel=1e-4)

@@ -31,7 +31,7 @@ def test_a_long_prompt_is_read_once_and_its_seeds_repeat(gguf):
         assert tokens_reused(seen) == [512] and odds(again) == odds(first)
         assert list(again.tokens) == servers_own(url, DEFAULTS, LONG, 1)["tokens"]
         # Another client leaves the same tokens in the cache, read in other chunks.
-        tokens = first.task.context.tokens
+        tokens = first.request.context.tokens
         post(f"{url}/completion", {"prompt": tokens[:7], "n_predict": 1, "cache_prompt": False})
         post(f"{url}/completion", {"prompt": tokens, "n_predict": 1})
         for reused in (0, 512):

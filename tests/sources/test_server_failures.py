@@ -48,7 +48,7 @@ def test_a_failure_keeps_the_replies_in_flight_and_starts_no_more():
         with pytest.raises(LabError, match="dropped the connection"):
             run.complete()
     assert [reroll.finish for reroll in run.rerolls] == ["length", "failed", ""]
-    assert len(posts(fake)) == 2 and list(source.finished) == [run.rerolls[0].task]
+    assert len(posts(fake)) == 2 and list(source.finished) == [run.rerolls[0].request]
 
 
 def test_a_real_server_killed_in_mid_run(gguf):

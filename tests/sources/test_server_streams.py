@@ -31,10 +31,10 @@ def one_slot(gguf):
 
 def assert_servers_own(url, reroll, prompt):
     """As an unstreamed answer has it, less a last character that is cut short."""
-    task = reroll.task
-    body = {"prompt": prompt.raw, "n_predict": prompt.max_tokens, "seed": task.seed, "n_probs": 100}
+    request = reroll.request
+    body = {"prompt": prompt.raw, "n_predict": prompt.max_tokens, "seed": request.seed, "n_probs": 100}
     body |= {"cache_prompt": False, "return_tokens": True}
-    answer = post(f"{url}/completion", settings_for(task.preset) | body).json()
+    answer = post(f"{url}/completion", settings_for(request.preset) | body).json()
     entries = answer["completion_probabilities"]  # Which leave out the parts of characters.
     assert list(reroll.tokens) == answer["tokens"][: len(reroll.picks)]
     assert b"".join(map(reroll.vocabulary.piece, reroll.tokens)) == b"".join(bytes(each["bytes"]) for each in entries)
@@ -71,7 +71,7 @@ def test_a_character_that_the_length_cuts_is_left_out(one_slot, length, dice):
 def test_a_held_back_token_gets_the_odds_at_its_own_place(one_slot, model):
     (reroll,) = generate(connect(one_slot), MIXED, [DEFAULTS], [1]).complete()
     for end, pick in enumerate(reroll.picks):
-        row = model.row(reroll.task.context, reroll.tokens[:end])
+        row = model.row(reroll.request.context, reroll.tokens[:end])
         assert np.log(pick.p_original) == pytest.approx(np.log(row.probabilities()[pick.token]), abs=0.5)
 
 

@@ -13,7 +13,7 @@ from samplers.engines.exactness import settled
 from samplers.engines.starters import ADAPTIVE, DEFAULTS, STARTERS
 from samplers.formats import export
 from samplers.runners import Run, generate
-from samplers.runners.reroll import Task
+from samplers.runners.reroll import ReplyRequest
 from samplers.sources import open_source
 from samplers.sources.base import Spelling
 from samplers.sources.prompt import STORY_PROMPT, Prompt
@@ -45,7 +45,7 @@ def servers_own(url, preset, prompt, seed):
 def test_the_server_writes_the_text(server):
     source = connect(f"{server}/v1/", width=1)
     for reroll in generate(source, RAW, [DEFAULTS, ADAPTIVE], [1, 2]).complete():
-        answer = servers_own(server, reroll.task.preset, RAW, reroll.task.seed)
+        answer = servers_own(server, reroll.request.preset, RAW, reroll.request.seed)
         assert (list(reroll.tokens), reroll.text) == (answer["tokens"], answer["content"])
         assert all(pick.p_original > 0 for pick in reroll.picks)
     assert connect(server).width == 2
@@ -53,12 +53,12 @@ def test_the_server_writes_the_text(server):
 
 def test_a_branch_is_sampled_here_with_the_servers_state(server):
     source = connect(server, width=1)
-    task = Task(source.encode(RAW), ADAPTIVE, 3, 16)
-    (whole,) = Run(source, [task]).complete()
-    (branch,) = Run(source, [task._replace(forced=whole.tokens[:5])]).complete()
+    request = ReplyRequest(source.encode(RAW), ADAPTIVE, 3, 16)
+    (whole,) = Run(source, [request]).complete()
+    (branch,) = Run(source, [request._replace(forced=whole.tokens[:5])]).complete()
     assert branch.tokens == whole.tokens
-    rival = next(token for token in source.row(task.context).ids.tolist() if token != whole.tokens[0])
-    (other,) = Run(source, [task._replace(forced=(rival,), max_tokens=6)]).complete()
+    rival = next(token for token in source.row(request.context).ids.tolist() if token != whole.tokens[0])
+    (other,) = Run(source, [request._replace(forced=(rival,), max_tokens=6)]).complete()
     assert other.tokens[0] == rival and len(other.tokens) == 6
 
 
@@ -69,7 +69,7 @@ def test_rows_hold_true_probabilities_and_go_deeper_when_needed(server, model):
     row, whole = source.row(context), model.row(context)
     assert len(row.ids) == 100 and 0 < row.unseen_mass < 0.1
     assert row.probabilities() == pytest.approx(whole.probabilities()[row.ids], abs=0.04)
-    (reroll,) = Run(source, [Task(context, only("vllm", top_k=500), 1, 1)]).complete()
+    (reroll,) = Run(source, [ReplyRequest(context, only("vllm", top_k=500), 1, 1)]).complete()
     assert len(source.row(context).ids) == 1600 and reroll.picks[0].p > 0
 
 
@@ -104,7 +104,7 @@ def test_a_whole_row_makes_top_n_sigma_exact(server, model):
 def test_a_token_drawn_from_far_down_does_not_lower_the_ceiling(server):
     source = connect(server)
     (reroll,) = generate(source, replace(RAW, max_tokens=1), [only(logit_bias=[[30000, 99]])], [1]).complete()
-    row = source.row(reroll.task.context)
+    row = source.row(reroll.request.context)
     assert reroll.tokens == (30000,) and len(row.ids) == 101 and row.ceiling == np.sort(row.logits)[1]
 
 
@@ -113,7 +113,7 @@ def test_vllm_lists_the_chosen_token_from_any_rank(prompt):
     with stand_in(stand_ins.vllm) as fake:
         source = connect(fake.url)
         (reroll,) = generate(source, prompt, [only("vllm", temperature=2)], [1]).complete()
-        rows = [source.row(reroll.task.context, reroll.tokens[:end]) for end in range(len(reroll.tokens))]
+        rows = [source.row(reroll.request.context, reroll.tokens[:end]) for end in range(len(reroll.tokens))]
     assert any(row.depth < len(row.ids) for row in rows)
     for end, row in enumerate(rows):
         ((_, _, every),) = stand_ins.toy_reply(
@@ -137,7 +137,7 @@ def test_replies_outlast_a_connection(server):
             first, second = connect(url), connect(url)
             (reroll,) = generate(first, RAW, [preset], [1]).complete()
             second.row(second.encode(STORY_PROMPT))
-            assert second.encode(RAW) == reroll.task.context and second.identity() == first.identity()
+            assert second.encode(RAW) == reroll.request.context and second.identity() == first.identity()
             tokens = second.tokens_of(Spelling.of(reroll.tokens, first.vocabulary))
             assert second.vocabulary.decode(tokens) == reroll.text and (tokens == reroll.tokens) == (url == server)
             assert second.tokens_of(Spelling((5, 6))) == (5, 6)
@@ -183,8 +183,12 @@ def test_tokens_without_an_entry_count_towards_the_length():
 def test_several_slots_with_dry(server):
     preset = DEFAULTS.updated(dry_multiplier=0.8, ignore_eos=True)
     source = connect(server)
-    tasks = [Task(source.encode(RAW), preset, seed, 10, forced=forced) for seed in (1, 2, 3) for forced in ((), (28,))]
-    assert [(reroll.finish, len(reroll.picks)) for reroll in Run(source, tasks).complete()] == [("length", 10)] * 6
+    requests = [
+        ReplyRequest(source.encode(RAW), preset, seed, 10, forced=forced)
+        for seed in (1, 2, 3)
+        for forced in ((), (28,))
+    ]
+    assert [(reroll.finish, len(reroll.picks)) for reroll in Run(source, requests).complete()] == [("length", 10)] * 6
 
 
 def test_a_name_holds_no_folder():
@@ -219,7 +223,7 @@ def test_other_servers_write_and_branch(answer, engine, prompt):
         source = connect(fake.url)
         (whole,) = generate(source, prompt, [greedy], [1]).complete()
         source.rows.clear()
-        (branch,) = Run(source, [whole.task._replace(forced=whole.tokens[:2])]).complete()
+        (branch,) = Run(source, [whole.request._replace(forced=whole.tokens[:2])]).complete()
     expected = "".join(word for word, _, _ in stand_ins.toy_reply(prompt.last_text, greedy, 1, prompt.max_tokens, 1))
     assert source.engine == engine and whole.text == branch.text == expected
 

@@ -15,7 +15,7 @@ from samplers.engines.starters import ADAPTIVE, DEFAULTS
 from samplers.experiments.position import PositionSpec
 from samplers.experiments.replies import RepliesSpec
 from samplers.registry import experiment
-from samplers.runners import Run, generate, tasks_for
+from samplers.runners import Run, generate, requests_for
 from samplers.sources import open_source, plan_for
 from samplers.sources.base import Spelling
 from samplers.sources.memory_plan import Pool
@@ -58,12 +58,12 @@ def some_tokens(count, seed=0):
 
 
 def write(source, tokens, seeds=8, length=64, preset=ENDLESS):
-    return Run(source, tasks_for(Context(tokens), Prompt(max_tokens=length), [preset], range(seeds))).complete()
+    return Run(source, requests_for(Context(tokens), Prompt(max_tokens=length), [preset], range(seeds))).complete()
 
 
-def work_of(source, task):
+def work_of(source, request):
     before = source.work()
-    task()
+    request()
     return source.work() - before
 
 
@@ -95,8 +95,10 @@ def test_the_context_follows_the_prompt_and_the_prompt_is_read_once(source):
 
 def test_prompts_share_their_start_and_their_steps(source):
     prompts = [Context((*some_tokens(1100), 3 + n)) for n in range(8)]
-    tasks = [task for context in prompts for task in tasks_for(context, Prompt(max_tokens=40), [ENDLESS], [1])]
-    work = work_of(source, Run(source, tasks).complete)
+    requests = [
+        request for context in prompts for request in requests_for(context, Prompt(max_tokens=40), [ENDLESS], [1])
+    ]
+    work = work_of(source, Run(source, requests).complete)
     assert work.tokens < 1024 + 8 * (77 + 40) + 100 and work.batches < 2 + 8 + 40 + 10
 
 
@@ -119,9 +121,9 @@ def test_charts_late_in_a_long_reply_take_one_step_and_have_the_samplers_true_st
     chart(preset, 5)
     for one, index in ((preset, 1499), (preset, 1498), (nudged, 1498), (nudged, 700)):
         assert work_of(source, lambda: chart(one, index)).batches <= 1  # noqa: B023
-    rows = list(source.rows_along(Prefix(reroll.task.context, reroll.tokens)))
+    rows = list(source.rows_along(Prefix(reroll.request.context, reroll.tokens)))
     for (one, index), odds in found.items():
-        sampler = Sampler(one, 1, vocabulary=source.vocabulary, history=reroll.task.context.tokens)
+        sampler = Sampler(one, 1, vocabulary=source.vocabulary, history=reroll.request.context.tokens)
         for row, token in zip(rows[:index], reroll.tokens, strict=False):
             sampler.accept(sampler.draw(row, token).token)
         assert odds.fates(np.array([reroll.tokens[index]]))[0].p == pytest.approx(
@@ -213,11 +215,11 @@ def test_a_chat_that_is_too_long_can_lose_its_oldest_turns(path):
         result = experiment("replies").run(
             source, RepliesSpec(prompt=replace(prompt, drop_turns=True), pair=(ENDLESS,))
         )
-        task = result.replies.all[0].task
-        kept = source.vocabulary.decode(task.context.tokens).split()
+        request = result.replies.all[0].request
+        kept = source.vocabulary.decode(request.context.tokens).split()
         assert kept[0].endswith("Rules.") and kept[1].startswith("user-") and kept[-1] == "Last."
         assert kept[1:] == [message.content for message in CHAT[1 - len(kept) :]]
-        assert 500 - 2 * 45 < len(task.context.tokens) <= 500 and result.replies.all[0].finish == "length"
+        assert 500 - 2 * 45 < len(request.context.tokens) <= 500 and result.replies.all[0].finish == "length"
         assert f"so {len(CHAT) - len(kept)} old turns had to be left out" in result.caveats[0]
         short = RepliesSpec(prompt=Prompt(CHAT[:4], drop_turns=True))
         assert not experiment("replies").run(source, short).caveats

@@ -75,7 +75,7 @@ class Compare(RepliesPanel):
                 rows.append(h.tr[h.th(colspan=len(spec.presets) + 1, scope="colgroup")[prompt.last_text[-200:]]])
             rows += [
                 h.tr[
-                    h.th(".muted.small", scope="row")[row[0].task.seed],
+                    h.th(".muted.small", scope="row")[row[0].request.seed],
                     [cell(Cursor(index, at, 0, number)) for index in range(len(row))],
                 ]
                 for at, row in enumerate(seeds)
@@ -103,10 +103,10 @@ class Compare(RepliesPanel):
                 "position",
                 "instant",
                 "chosen",
-                pair=(reroll.task.preset,),
+                pair=(reroll.request.preset,),
                 prompt=self.workspace.prompts[cursor.prompt],
                 path=Spelling.of(reroll.tokens[: cursor.index], reroll.vocabulary),
-                path_seed=reroll.task.seed,
+                path_seed=reroll.request.seed,
             )
             found: PositionResult | None = shown.result
             fate = found.found if found else ""

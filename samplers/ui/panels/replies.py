@@ -55,7 +55,7 @@ def _written(reroll: Reroll, count: int, finish: str, picked: int | None, parted
     picks, vocabulary, rare = reroll.picks[:count], reroll.vocabulary, set(unlikely_picks(reroll, rare_below))
     ends = [pick.token in vocabulary.end_tokens for pick in picks]
     texts = [" end" if end else text for end, text in zip(ends, vocabulary.texts(p.token for p in picks), strict=True)]
-    forced = len(reroll.task.forced) - 1
+    forced = len(reroll.request.forced) - 1
     looks = (
         (
             {
@@ -133,7 +133,7 @@ class RepliesPanel(ControlsPanel):
             else _drawn(reroll, replies.recorded, picked)
         )
         key = [start.preset, start.row, start.prompt, start.on_branch]
-        label = f"Text of {LETTERS[start.preset]}, seed {reroll.task.seed}. Enter and the arrow keys pick a token."
+        label = f"Text of {LETTERS[start.preset]}, seed {reroll.request.seed}. Enter and the arrow keys pick a token."
         attributes = (w.tinted(start.preset), w.action("pick", *key), self.region(f"text {key}", spans))
         return h.div(".reply", *attributes, tabindex=0, role="group", aria_label=label)
 
@@ -145,14 +145,14 @@ class RepliesPanel(ControlsPanel):
         reroll, source = self.texts.get(Cursor(preset, row, 0, prompt, on_branch)), self.session.source
         if reroll is None or source is None or not 0 <= index < len(reroll.picks):
             return ""
-        pick, task, path = reroll.picks[index], reroll.task, reroll.tokens[:index]
+        pick, request, path = reroll.picks[index], reroll.request, reroll.tokens[:index]
         if pick.token >= UNSEEN:
             return "This draw is unknown: the dump lists too few tokens here."
         found = [(reroll.vocabulary.text(pick.token), pick.p_original, percent(pick.p))]
         if standing := (
-            remembered_standing(source, Prefix(task.context, path), task.preset, task.seed)
+            remembered_standing(source, Prefix(request.context, path), request.preset, request.seed)
             if isinstance(source, LiveSource)
-            else ReplyPosition.at(source, task.context, path, task.seed).standing(task.preset)
+            else ReplyPosition.at(source, request.context, path, request.seed).standing(request.preset)
         ):
             sampler, at, doubt = standing
             odds = odds_of(sampler, at, toss=True, doubt=doubt)
@@ -211,7 +211,7 @@ class RepliesPanel(ControlsPanel):
     def on_type_in(self, text: str) -> None:
         if text:
             _, reroll, path = self._before_cursor()
-            before = reroll.vocabulary.decode((*reroll.task.context.tokens[-2:], *path[-2:]))
+            before = reroll.vocabulary.decode((*reroll.request.context.tokens[-2:], *path[-2:]))
             needs_space = text[0].isalnum() and before and not before[-1].isspace() and before[-1] not in "\"'(“*"
             self._branch(reroll.vocabulary.tokenize(f" {text}" if needs_space else text))
 

@@ -69,13 +69,13 @@ class Tune(RepliesPanel):
         if reroll is None:
             session.adjust(cursor=None, path=Spelling())
         elif isinstance(self.source, Dump):
-            session.adjust(path_seed=reroll.task.seed)
+            session.adjust(path_seed=reroll.request.seed)
         elif cursor.index >= len(reroll.picks) and shown and shown.running:
             return True
         else:
             index = min(cursor.index, max(len(reroll.picks) - 1, 0))
             path = Spelling.of(reroll.tokens[:index], reroll.vocabulary)
-            session.adjust(cursor=cursor.at(index), path=path, path_seed=reroll.task.seed)
+            session.adjust(cursor=cursor.at(index), path=path, path_seed=reroll.request.seed)
         return False
 
     def _position_row(self, found: PositionResult | None) -> h.Node:
@@ -160,7 +160,7 @@ class Tune(RepliesPanel):
         def rerolls(result: RepliesResult, _: View) -> h.Node:
             return [
                 line(
-                    f"seed {row[0].task.seed}",
+                    f"seed {row[0].request.seed}",
                     [self.text(Cursor(index, at, 0), result.replies) for index in range(len(row))],
                 )
                 for at, row in enumerate(result.replies.grid[0])
@@ -220,7 +220,7 @@ class Tune(RepliesPanel):
         super().on_pick(preset, row, prompt, on_branch, index)
         cursor = self.workspace.cursor
         if cursor and isinstance(self.source, Dump) and (reroll := self.reroll_at(cursor)):
-            self.session.adjust(position=reroll.task.context.start + cursor.index)
+            self.session.adjust(position=reroll.request.context.start + cursor.index)
 
     def on_move(self, text: str | int) -> None:
         position, cursor, path = w.to_whole(text, "The position"), self.workspace.cursor, self.workspace.path
