@@ -12,6 +12,9 @@ _HOMES = {
     "Slider": "plugins",
     "Vocabulary": "data",
     "load_preset": "formats",
+    "load_tasks": "tasks.files",
+    "open_source": "sources",
+    **dict.fromkeys(("adaptive", "compare", "generate", "leave_loop", "recommend", "replay", "sweep"), "api"),
 }
 __all__ = list(_HOMES)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samplers.analysis.text_measures import WORD
+from samplers.analysis.words_in_text import WORD
 from samplers.data import UNSEEN, Row, Tokens, Vocabulary
 from samplers.engines.chain import picker_of
 from samplers.engines.exactness import Doubt, settled

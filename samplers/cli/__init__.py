@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from samplers.cli import app, notebook, presets, sampling, searching
+from samplers.cli import app, choosing, notebook, presets, sampling, searching
 from samplers.errors import explain
 
 
@@ -24,7 +24,7 @@ def cli(context: click.Context) -> None:
         context.invoke(app.serve)
 
 
-for _module in (app, sampling, presets, searching, notebook):
+for _module in (app, choosing, sampling, presets, searching, notebook):
     for _command in _module.COMMANDS:
         cli.add_command(_command)
 

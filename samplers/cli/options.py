@@ -1,14 +1,13 @@
 """The options that the sampling commands share, and how such a command runs and prints its experiment."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial, reduce, wraps
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property, partial, reduce, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from samplers.cli.output import progress_bar, say, say_json, say_view
+from samplers.cli.output import progress_bar, say, say_json, say_sentences, say_view
 from samplers.errors import LabError
 from samplers.parameters import ENGINE_NAMES
 
@@ -47,7 +46,11 @@ MODEL_OPTIONS = [
 _SHARED = [
     click.argument("location", metavar="SOURCE"),
     click.option(
-        "--preset", "preset_files", multiple=True, metavar="FILE", help="A preset in any format, or a starter's name."
+        "--preset",
+        "preset_files",
+        multiple=True,
+        metavar="FILE",
+        help='A preset in any format, a starter, or settings: "temperature=0.6 min_p=0.1".',
     ),
     engine_option,
     click.option(
@@ -59,7 +62,7 @@ _SHARED = [
     click.option("--chat", metavar="FILE", help="Messages, a SillyTavern chat, or a front end's request body."),
     click.option("--drop-turns", is_flag=True, help="Leave out a chat's oldest turns if it is too long for the model."),
     click.option("--thinking/--no-thinking", default=None, help="For thinking models."),
-    click.option("--max-tokens", type=int, help="The reply's length.  [default: 64]"),
+    click.option("--max-tokens", type=int, help="The reply's length.  [default: 64; for a task, 1,024]"),
     click.option("--stop", multiple=True, help="End the reply at this text."),
     click.option("--seed", type=int, default=1, show_default=True, help="Reroll i uses this plus i."),
     *MODEL_OPTIONS,
@@ -69,16 +72,43 @@ _SHARED = [
     click.option("--model", default="", help="Which of a server's models. Its key goes in SAMPLER_LAB_API_KEY."),
     click.option("--save", metavar="NAME", help="Keep the experiment in the notebook."),
     json_option,
+    click.option("--csv", "as_csv", is_flag=True, help="Print CSV: a row for each reply, or else the main table."),
 ]
 
 
-@dataclass
 class Invocation:
-    source: "Source"
-    inputs: "Workspace"  # What the shared options say.
-    progress: "Progress"
-    as_json: bool
-    save_as: str | None
+    """The source is opened when first needed, so that a command's own bad input is refused before a model loads."""
+
+    def __init__(self, given: dict[str, Any], progress: "Progress", closing: ExitStack) -> None:
+        self.given, self.progress, self._closing = given, progress, closing
+        self.as_json, self.save_as = given["as_json"], given["save"]
+        self._inputs = _inputs(given)
+
+    @cached_property
+    def source(self) -> "Source":
+        from samplers.sources import open_source
+        from samplers.sources.base import LiveSource
+
+        source = self._closing.enter_context(open_source(self._inputs.source, self.progress))
+        if not isinstance(source, LiveSource) and (self.given["prompts"] or self.given["chat"]):
+            say("Note: a dump is a recording, so the prompt is not used.", error=True)
+        return source
+
+    @cached_property
+    def inputs(self) -> "Workspace":
+        """What the shared options say. Inline settings, or none at all, are for a server's own engine."""
+        from samplers.formats.inline import is_inline, preset_named
+        from samplers.preset import Preset
+
+        engine, names = (
+            self.given["engine"] or getattr(self.source, "engine", "") or "llama.cpp",
+            self.given["preset_files"],
+        )
+        files = iter(self._inputs.presets)
+        presets = tuple(preset_named(name, engine)[0] if is_inline(name) else next(files) for name in names)
+        return self._inputs.but(
+            presets=presets or (self._inputs.presets if self.given["has_request"] else (Preset(engine),))
+        )
 
     def run(self, kind: str, show: "Callable[[Any], None] | None" = None, **fields: Any) -> Any:
         """Runs an experiment, prints it and keeps it. After a failure or Ctrl-C, the same for what had finished."""
@@ -87,7 +117,7 @@ class Invocation:
 
         if self.save_as is not None and not self.save_as.strip():
             raise LabError("An entry needs a name.")
-        monitor, show = Monitor(self.progress), show or partial(self.show, kind)
+        monitor, show = Monitor(self.progress, resumes=True), show or partial(self.show, kind)
         try:
             result = experiment(kind).run(self.source, self.inputs.spec(experiment(kind).spec, **fields), monitor)
         except (Exception, KeyboardInterrupt) as error:
@@ -102,8 +132,15 @@ class Invocation:
 
     def show(self, kind: str, result: "Result[Any]") -> None:
         from samplers.registry import experiment
+        from samplers.views.exports import records_csv
 
-        say_json(experiment(kind).as_json(result)) if self.as_json else say_view(experiment(kind).view(result))
+        if self.given["as_csv"]:
+            click.echo(records_csv(experiment(kind).records(result)).encode(), nl=False)
+            say_sentences(experiment(kind).view(result), error=True)
+        elif self.as_json:
+            say_json(experiment(kind).as_json(result))
+        else:
+            say_view(experiment(kind).view(result))
 
     def _save(self, kind: str, result: "Result[Any]") -> None:
         if self.save_as is not None:
@@ -115,20 +152,19 @@ class Invocation:
 
 
 def read_preset_option(name: str, engine: str | None) -> "Preset":
-    from samplers.engines import engine_of
-    from samplers.engines.editing import on_engine
-    from samplers.engines.starters import STARTERS
-    from samplers.formats import import_file
-    from samplers.paths import typed_path
+    from samplers.formats.inline import preset_named
 
-    if name in STARTERS and not typed_path(name).exists():
-        return on_engine(STARTERS[name][0], engine or "llama.cpp")
-    imported = import_file(name, engine)
-    if refused := engine_of(imported.preset).refused(imported.preset):
-        raise LabError(f"{name}: {refused[0].message}")
-    for finding in imported.findings():
-        say(f"Note: {finding.message}", error=True)
-    return imported.preset
+    preset, findings = preset_named(name, engine)
+    for finding in findings:
+        say(f"Note: {finding}", error=True)
+    return preset
+
+
+def text_of_file(name: str) -> str:
+    from samplers.paths import typed_path
+    from samplers.text_files import MEGABYTE, decoded, read_limited
+
+    return decoded(read_limited(typed_path(name), MEGABYTE))
 
 
 def _prompt(given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -159,27 +195,27 @@ def _prompt(given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     return replace(prompt, drop_turns=given["drop_turns"], **changes), request
 
 
-@contextmanager
-def _opened(given: dict[str, Any], several: bool) -> Iterator[Invocation]:
+def _inputs(given: dict[str, Any]) -> "Workspace":
+    """With the presets that come from files. Inline ones wait until the source's engine is known."""
     import json
 
     from samplers.formats import read_preset
+    from samplers.formats.inline import is_inline
     from samplers.notebook.workspace import Workspace
     from samplers.preset import Preset
-    from samplers.sources import anchored, open_source
-    from samplers.sources.base import LiveSource
+    from samplers.sources import anchored
     from samplers.sources.spec import SourceSpec
 
     json.dumps(given, default=str, ensure_ascii=False).encode()  # Refuses arguments that are not UTF-8.
-    if not several and max(len(given["preset_files"]), len(given["prompts"])) > 1:
-        raise LabError("This command takes one --preset and one --prompt. Use compare for several.")
+    if given["as_json"] and given["as_csv"]:
+        raise LabError("--json and --csv cannot be used together.")
     prompt, request = _prompt(given)
-    presets = tuple(read_preset_option(name, given["engine"]) for name in given["preset_files"])
-    if request and not presets:
+    presets = tuple(read_preset_option(name, given["engine"]) for name in given["preset_files"] if not is_inline(name))
+    given["has_request"] = bool(request)
+    if request and not given["preset_files"]:
         presets = (read_preset(json.dumps(request), given["engine"]).preset,)
-    spec = anchored(SourceSpec(**{name: given[name] for name in SourceSpec.__struct_fields__}))
-    inputs = Workspace(
-        source=spec,
+    return Workspace(
+        source=anchored(SourceSpec(**{name: given[name] for name in SourceSpec.__struct_fields__})),
         prompt=prompt,
         presets=presets or (Preset(),),
         more_prompts=given["prompts"][1:],
@@ -187,11 +223,6 @@ def _opened(given: dict[str, Any], several: bool) -> Iterator[Invocation]:
         path_seed=given["seed"],
         position=0,
     )
-    with progress_bar() as progress, open_source(spec, progress) as source:
-        if not isinstance(source, LiveSource) and (given["prompts"] or given["chat"]):
-            say("Note: a dump is a recording, so the prompt is not used.", error=True)
-        default = Preset(given["engine"] or getattr(source, "engine", "") or "llama.cpp")
-        yield Invocation(source, inputs.but(presets=presets or (default,)), progress, given["as_json"], given["save"])
 
 
 def with_options(*options: Any) -> Callable[[Any], Any]:
@@ -206,8 +237,10 @@ def sampling_command(*own_options: Any, several: bool = False) -> Callable[[Call
 
         @wraps(function)
         def command(**given: Any) -> None:
-            with _opened(given, several) as invocation:
-                function(invocation, **{name: given[name] for name in own})
+            if not several and max(len(given["preset_files"]), len(given["prompts"])) > 1:
+                raise LabError("This command takes one --preset and one --prompt. Use compare for several.")
+            with progress_bar() as progress, ExitStack() as closing:
+                function(Invocation(given, progress, closing), **{name: given[name] for name in own})
 
         return click.command()(with_options(_SHARED[0], *own_options, *_SHARED[1:])(command))
 

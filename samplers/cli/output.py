@@ -45,10 +45,15 @@ def say_view(view: "View", error: bool = False) -> None:
         if table.audience != "machines":
             say(f"{table.title}:", error)
             say_table(table.columns, table.shown_rows(), error)
+            say("", error)
     if view.texts and not view.verdict:
         say("\n\n".join(f"[seed {text.seed}] {text.marked or text.text}" for text in view.texts), error)
+    say_sentences(view, error or bool(view.texts and not view.verdict))
+
+
+def say_sentences(view: "View", error: bool) -> None:
     for sentence in filter(None, (view.verdict, *view.sentences, *view.caveats, view.footnote)):
-        say(sentence, error or bool(view.texts and not view.verdict))
+        say(sentence, error)
 
 
 @contextmanager

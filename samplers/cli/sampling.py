@@ -58,26 +58,6 @@ def openings(command: Invocation, depth: int, budget: int) -> None:
 
 @sampling_command(
     click.option(
-        "--rerolls", "--seeds", "rerolls", type=int, default=8, show_default=True, help="Shared seeds, up to 32."
-    ),
-    click.option(
-        "--unlikely",
-        type=float,
-        default=0.01,
-        show_default=True,
-        help="The share of the top probability that is very unlikely.",
-    ),
-    several=True,
-)
-def compare(command: Invocation, rerolls: int, unlikely: float) -> None:
-    """Measure two to six presets (--preset each) on shared seeds, over one --prompt or several."""
-    if len(command.inputs.presets) < 2 or rerolls < 2:
-        raise LabError("Comparing needs two to six presets, each given with --preset, and at least two rerolls.")
-    command.run("compare", seeds=rerolls, unlikely=unlikely)
-
-
-@sampling_command(
-    click.option(
         "--output", "-o", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The .npz to write."
     ),
     click.option("--text", help="Feed this text through the model after the prompt, instead of writing a reply."),
@@ -124,4 +104,4 @@ def verify(command: Invocation) -> None:
     command.run("verify")
 
 
-COMMANDS = [dist, generate, buckets, openings, compare, record, verify]
+COMMANDS = [dist, generate, buckets, openings, record, verify]

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from samplers.cli.options import Invocation, read_preset_option, sampling_command
+from samplers.cli.options import Invocation, read_preset_option, sampling_command, text_of_file
 from samplers.cli.output import say, say_view
 from samplers.errors import LabError, blaming
 
@@ -40,7 +40,9 @@ def sweep(command: Invocation, vary: tuple[str, ...], measure: str, position: in
 
 
 @sampling_command(
-    click.option("--vary", multiple=True, required=True, metavar="KEY", help="A parameter that may change."),
+    click.option(
+        "--vary", multiple=True, metavar="KEY", help="A parameter that may change.  [with --loop: the penalties]"
+    ),
     click.option(
         "--goal",
         "goals",
@@ -52,6 +54,11 @@ def sweep(command: Invocation, vary: tuple[str, ...], measure: str, position: in
     click.option(
         "--from", "origin", metavar="SOURCE", help="Instead of a goal: behave here as the preset does on that source."
     ),
+    click.option(
+        "--loop", metavar="FILE", help="Instead of a goal: the mildest setting that leaves this reply's loop."
+    ),
+    click.option("--spare", metavar="FILE", help="With --loop: a good reply, which the setting must not damage."),
+    click.option("--spare-prompt", default="", metavar="TEXT", help="The good reply's prompt, if it is another."),
     click.option(
         "--confirm/--no-confirm",
         default=True,
@@ -69,6 +76,9 @@ def tune(
     goals: tuple[str, ...],
     like: str | None,
     origin: str | None,
+    loop: str | None,
+    spare: str | None,
+    spare_prompt: str,
     confirm: bool,
     format_name: str,
     position: int | None,
@@ -82,23 +92,34 @@ def tune(
     from samplers.formats import export, format_named
     from samplers.registry import experiment
 
-    if bool(goals) + bool(like) + bool(origin) != 1:
-        raise LabError("Give one of --goal, --like and --from.")
+    if bool(goals) + bool(like) + bool(origin) + bool(loop) != 1:
+        raise LabError("Give one of --goal, --like, --from and --loop.")
+    if not loop and (spare or spare_prompt or not vary):
+        raise LabError("--spare goes with --loop." if vary else "Name a parameter that may change, with --vary.")
+    kind, keys = (
+        "loop_fix" if loop else "goal",
+        tuple(key.strip().replace("-", "_") for listed in vary for key in listed.split(",")),
+    )
     format_named(format_name)  # Refuses an unknown one before the work.
 
     def show(result: Any) -> None:
         if result.preset is None:
-            raise LabError(" ".join([experiment("goal").view(result).verdict, *result.caveats]))
+            raise LabError(" ".join([experiment(kind).view(result).verdict, *result.caveats]))
         exported = export(result.preset, format_name)
         click.echo(exported.text.encode(), nl=False)
-        say_view(experiment("goal").view(result), error=True)
+        say_view(experiment(kind).view(result), error=True)
         for loss in exported.lost:
             say(f"Lost: {loss}", error=True)
 
+    shown = None if command.as_json or command.given["as_csv"] else show
+    if loop:
+        spared = text_of_file(spare) if spare else ""
+        command.run(kind, shown, pasted=text_of_file(loop), spared=spared, spared_prompt=spare_prompt, loop_keys=keys)
+        return
     command.run(
-        "goal",
-        None if command.as_json else show,
-        keys=tuple(key.strip().replace("-", "_") for listed in vary for key in listed.split(",")),
+        kind,
+        shown,
+        keys=keys,
         goals=tuple(map(Goal.parse, goals)),
         like=read_preset_option(like, None) if like else None,
         carry_from=origin,

@@ -60,3 +60,9 @@ def deciding_stages(preset: Preset) -> list[str]:
         return running
     earlier = running[: running.index(greedy)] if greedy in running else running
     return up_to_last_reordering(earlier, engine_of(preset).settings(preset))
+
+
+def ignores_seed(preset: Preset) -> bool:
+    """Whether it writes the same reply with every seed."""
+    leaves_one = greedy_stage(preset) is not None or (values_in_effect(preset)["top_k"] == 1)
+    return leaves_one and "xtc" not in active_stages(preset)

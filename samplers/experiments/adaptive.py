@@ -75,6 +75,11 @@ def is_adaptive(preset: Preset) -> bool:
     return "adaptive_p" in active_stages(preset)
 
 
+def require_adaptive(preset: Preset) -> None:
+    if not is_adaptive(preset):
+        raise LabError("Adaptive-p is not running in this preset. Give it an adaptive_target, such as 0.45.")
+
+
 class _Input(NamedTuple):
     """What adaptive-p was given at one step."""
 
@@ -91,7 +96,7 @@ class _Input(NamedTuple):
         return cls(given.ids[at], given.probabilities()[at], reshaped.probabilities()[at], cut)
 
 
-def _follow(
+def courses_along(
     rows: RowSequence, presets: Sequence[Preset], seed: int, progress: Progress, inputs: list[_Input] | None = None
 ) -> list[Course]:
     """Each course ends where the rows stop settling it. `inputs` collects the first preset's."""
@@ -112,8 +117,7 @@ def _follow(
 
 
 def _rows(source: Source, spec: AlongRows, progress: Progress, others: Sequence[Preset] = ()) -> RowSequence:
-    if not is_adaptive(spec.preset):
-        raise LabError("Adaptive-p is not running in this preset.")
+    require_adaptive(spec.preset)
     return spec.rows(source, progress, others, unbroken=True)
 
 
@@ -135,7 +139,7 @@ class CourseResult(Result[CourseSpec]):
 
 def run_course(source: Source, spec: CourseSpec, progress: Monitor) -> CourseResult:
     rows, inputs = _rows(source, spec, progress), list[_Input]()
-    (course,) = _follow(rows, [spec.preset], spec.seed, progress, inputs)
+    (course,) = courses_along(rows, [spec.preset], spec.seed, progress, inputs)
     step, reshaping = 0, None
     if inputs:
         step = int(course.column("candidates")[:24].argmax()) if spec.step is None else min(spec.step, len(inputs) - 1)
@@ -162,7 +166,9 @@ def run_decays(source: Source, spec: DecaysSpec, progress: Monitor) -> DecaysRes
     preset, rows = spec.preset, _rows(source, spec, progress)
     own = engine_of(preset).given(preset)["adaptive_decay"]
     decays = [preset, *(preset.updated(adaptive_decay=decay) for decay in DECAYS if abs(decay - own) > 0.02)]
-    found = _follow(rows, [*decays, *(preset.updated(adaptive_target=t) for t in REACH_TARGETS)], spec.seed, progress)
+    found = courses_along(
+        rows, [*decays, *(preset.updated(adaptive_target=t) for t in REACH_TARGETS)], spec.seed, progress
+    )
     reached = np.array([course.reached for course in found[len(decays) :]])
     return DecaysResult(
         spec=spec, courses=found[: len(decays)], reached=reached, basis=rows.basis, caveats=_caveats(found)
@@ -205,7 +211,7 @@ def run_forks(source: Source, spec: ForksSpec, progress: Monitor) -> ForksResult
     rows = _rows(source, spec, progress, forks)
     if lacking := [fork.engine for fork in forks if not is_adaptive(fork)]:
         raise LabError(f"With these settings {lacking[0]} does not run adaptive-p, so there is nothing to compare.")
-    mainline, ik = _follow(rows, forks, spec.seed, progress, inputs)
+    mainline, ik = courses_along(rows, forks, spec.seed, progress, inputs)
     errors, caveats = [_tail_error(rows, threshold) for threshold in THRESHOLDS], _caveats([mainline, ik])
     if any(math.isnan(error.mean) for error in errors):
         caveats.append(Doubt("the rows do not reach that far below the best").about("Some thresholds' errors are"))

@@ -1,89 +1,105 @@
-"""Presets against one another on shared seeds: intervals, and a verdict that admits when it cannot tell."""
+"""Presets against one another on shared seeds: how their odds differ, and what their replies come to."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
-from samplers.analysis import text_measures
+from samplers.analysis.comparison import Comparison, compare_replies, over_seeds
 from samplers.analysis.divergence import Divergence, divergences
+from samplers.analysis.grading import Grader
+from samplers.analysis.judging import Judgement, judge, open_judge
+from samplers.analysis.odds import Odds, compare_odds, odds_on_rows
 from samplers.analysis.row_sequence import along_dump
-from samplers.analysis.statistics import LEVEL, Estimate, critical, over_pairs
 from samplers.analysis.survey import ROW_MEASURES, Survey
-from samplers.analysis.text_measures import MEASURES
-from samplers.data import Floats
+from samplers.analysis.text_measures import MEASURES, RATES
 from samplers.errors import LabError
-from samplers.experiments.replies import Grid, Replies, start_replies
+from samplers.experiments.replies import Replies, start_replies
 from samplers.experiments.spec import Monitor, OfPresets, Result, Status, label
-from samplers.runners.reroll import Reroll
-from samplers.sources.base import Source, live
+from samplers.experiments.trials import text_of
+from samplers.runners.reroll import Grid, Reroll
+from samplers.sources.base import Progress, Source, live
 from samplers.sources.dumps.dump import Dump
+from samplers.sources.prompt import Prompt
+from samplers.sources.servers.server import Server
 from samplers.words import counted, listed
 
-MIN_SEEDS = 4
-OF_TEXTS_ONLY = [name for name in MEASURES if name not in ROW_MEASURES]
+OF_TEXTS_ONLY = [name for name in (*RATES, *MEASURES) if name not in (*ROW_MEASURES, "passed", "tired")]
 
 
-class CompareSpec(OfPresets, frozen=True, kw_only=True):
+class OfComparison(OfPresets, frozen=True, kw_only=True):
+    seed: int = 1
+    unlikely: float = 0.01  # A pick below this share of the top token's probability is very unlikely.
+    tired: tuple[str, ...] = ()  # Phrases that the person is tired of.
+    judge: str = ""  # The address of a server whose model says which replies are better.
+    judge_model: str = ""
+
+    def judge_server(self) -> Server | None:
+        if len(self.presets) < 2:
+            raise LabError("Comparing needs at least two presets.")
+        return open_judge(self.judge, self.judge_model) if self.judge else None
+
+
+class CompareSpec(OfComparison, frozen=True, kw_only=True):
     more_prompts: tuple[str, ...] = ()
     start: int | None = None
-    seed: int = 1
     seeds: int = 8
-    unlikely: float = 0.01  # A pick below this share of the top token's probability is very unlikely.
-
-
-@dataclass(frozen=True)
-class Comparison:
-    seeds: int
-    estimates: list[dict[str, Estimate]]  # For each preset.
-    differences: list[dict[str, bool]]  # The measures that differ from the first preset's: True where higher.
-    phrases: list[list[tuple[str, int]]] = field(default_factory=list)
-    window: int = 0
-    surprise_along: list[Floats] = field(default_factory=list)
-    repetition_along: list[Floats] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareResult(Result[CompareSpec]):
+class CompareResult(Result[OfComparison]):
     replies: Replies
+    graders: Sequence[Grader] = ()  # For each prompt.
     comparison: Comparison | None = None  # None until the run ends, and where its replies cannot be measured.
+    odds: Odds | None = None
+    judge_name: str = ""
+    judgements: Sequence[Judgement] = ()
     divergences: Mapping[Reroll, Divergence | None] = field(default_factory=dict)
 
-
-def _tested(values: Sequence[Mapping[str, Floats]]) -> tuple[list[dict[str, Estimate]], list[dict[str, bool]]]:
-    """Identical presets are called different in at most 5% of runs, over all tests together."""
-    names, seeds = list(values[0]), len(next(iter(values[0].values())))
-    threshold = critical(LEVEL / (len(names) * max(len(values) - 1, 1)), seeds)
-    estimates, differences = [], []
-    for own in values:
-        shares = {name: "%" in (MEASURES.get(name) or ROW_MEASURES[name]).style for name in names}
-        estimates.append({name: Estimate.of(*over_pairs(own[name]), seeds, shares[name]) for name in names})
-        gaps = {name: over_pairs(own[name] - values[0][name]) for name in names} if seeds >= MIN_SEEDS else {}
-        differences.append(
-            {name: gap > 0 for name, (gap, error) in gaps.items() if abs(gap) > threshold * error + 1e-6}
-        )
-    return estimates, differences
+    @property
+    def best(self) -> int | None:
+        return self.comparison.ranking.best if self.comparison and self.comparison.ranking else None
 
 
-def compare_replies(grid: Grid, earlier_turns: Sequence[str], unlikely: float = 0.01) -> Comparison:
-    """Every reply in `grid` is whole."""
-    columns = [[[row[index] for row in rows] for rows in grid] for index in range(len(grid[0][0]))]
-    values = []
-    for column in columns:
-        by_prompt = [
-            text_measures.pair_values(rerolls, turns, unlikely)
-            for rerolls, turns in zip(column, earlier_turns, strict=True)
-        ]
-        values.append({name: np.mean([found[name] for found in by_prompt], axis=0) for name in MEASURES})
-    pooled = [[reroll for rerolls in column for reroll in rerolls] for column in columns]
-    window = max(4, math.ceil(max(len(reroll.picks) for rerolls in pooled for reroll in rerolls) / 12))
-    surprise, repetition = (
-        [text_measures.along_the_reply(list(map(series, rerolls)), window) for rerolls in pooled]
-        for series in (text_measures.surprises, text_measures.repeats)
+R = TypeVar("R", bound=CompareResult)
+
+
+def unknown_measures(comparison: Comparison, replies: Sequence[Reroll]) -> list[str]:
+    unknown = [
+        name for name in comparison.estimates[0] if any(math.isnan(own[name].value) for own in comparison.estimates)
+    ]
+    empty = sum(not reroll.picks for reroll in replies)
+    causes = {
+        "a run of one seed has no pairs of replies": comparison.seeds < 2,
+        f"{empty} of the replies are empty": empty,
+        "the server gave no probability for some picks": any(
+            math.isnan(p.p_original) for r in replies for p in r.picks
+        ),
+    }
+    return (
+        [f"Unknown, because {listed([why for why, holds in causes.items() if holds])}: {listed(unknown)}."]
+        if unknown
+        else []
     )
-    phrases = [text_measures.recurring_phrases(rerolls, earlier_turns[0]) for rerolls in pooled]
-    return Comparison(len(grid[0]), *_tested(values), phrases, window, surprise, repetition)
+
+
+def with_judgements(result: R, server: Server | None, grid: Grid, prompts: Sequence[Prompt], progress: Progress) -> R:
+    """A judge that fails costs only its own opinion."""
+    if server is None:
+        return result
+    try:
+        with server:
+            return replace(
+                result, judge_name=server.name, judgements=judge(server, grid, list(map(text_of, prompts)), progress)
+            )
+    except LabError as error:
+        return replace(result, caveats=[*result.caveats, f"The judge gave no opinion. {error}"])
+
+
+def with_odds(result: R, odds: Odds) -> R:
+    return replace(result, odds=odds, caveats=[*result.caveats, *filter(None, [odds.why_unknown])])
 
 
 def _counted_rows(grid: Grid) -> tuple[list[int], list[int]]:
@@ -93,35 +109,27 @@ def _counted_rows(grid: Grid) -> tuple[list[int], list[int]]:
     return [number for number, own in enumerate(done) if own >= seeds], sorted(seeds)
 
 
-def _of_replies(
-    spec: CompareSpec, replies: Replies, status: Status, partings: Mapping[Reroll, Divergence | None]
-) -> CompareResult:
+def _of_replies(spec: CompareSpec, replies: Replies, graders: Sequence[Grader], status: Status) -> CompareResult:
     caveats, comparison, basis = replies.caveats(status), None, ""
     prompts, seeds = _counted_rows(replies.grid)
     grid = [[replies.grid[number][at] for at in seeds] for number in prompts]
     used = [reroll for rows in grid for row in rows for reroll in row]
     # Peeking at a growing run would call equal presets different too often.
     if status != "running" and len(seeds) > 1 and not any(reroll.finish == "context" for reroll in used):
-        turns = [spec.prompts[n].raw or "\n".join(m.content for m in spec.prompts[n].messages) for n in prompts]
-        comparison, basis = compare_replies(grid, turns, spec.unlikely), counted(len(seeds), "seed")
+        turns, own_graders = [text_of(spec.prompts[n]) for n in prompts], [graders[n] for n in prompts]
+        comparison, basis = (
+            compare_replies(grid, turns, spec.unlikely, own_graders, spec.tired),
+            counted(len(seeds), "seed"),
+        )
         if len(replies.grid) > 1:
             basis += f" of prompt{'s' * (len(prompts) > 1)} {listed([str(number + 1) for number in prompts])}"
         if left_out := sum(reroll.whole for reroll in replies.all) - len(used):
             caveats.append(
                 f"The measures count {basis}. The other finished replies ({left_out}) are kept, but not counted."
             )
-        if unknown := [name for name in MEASURES if any(math.isnan(own[name].value) for own in comparison.estimates)]:
-            empty = sum(not reroll.picks for reroll in used)
-            why = f"{empty} of the replies are empty" if empty else "the server gave no probability for some picks"
-            caveats.append(f"Unknown, because {why}: {listed(unknown)}.")
+        caveats += unknown_measures(comparison, used)
     return CompareResult(
-        spec=spec,
-        replies=replies,
-        comparison=comparison,
-        divergences=partings,
-        basis=basis,
-        caveats=caveats,
-        status=status,
+        spec=spec, replies=replies, graders=graders, comparison=comparison, basis=basis, caveats=caveats, status=status
     )
 
 
@@ -142,21 +150,29 @@ def _of_rows(dump: Dump, spec: CompareSpec, replies: Replies, progress: Monitor)
         "connect to a server, for those.",
         *(doubt.about(f"The measures of {label(index, spec.presets[index])} are") for index, doubt in doubts.items()),
     ]
-    comparison = Comparison(len(seeds), *_tested(values))
-    return CompareResult(spec=spec, replies=replies, comparison=comparison, basis=rows.basis, caveats=caveats)
+    return CompareResult(
+        spec=spec,
+        replies=replies,
+        comparison=Comparison(len(seeds), *over_seeds(values)),
+        odds=odds_on_rows(rows, spec.presets, spec.seed, progress),
+        basis=rows.basis,
+        caveats=caveats,
+    )
 
 
 def run(source: Source, spec: CompareSpec, progress: Monitor) -> CompareResult:
-    if len(spec.presets) < 2:
-        raise LabError("Comparing needs two to six presets.")
+    judge_server = spec.judge_server()
     replies, write = start_replies(source, spec, spec.presets, range(spec.seed, spec.seed + spec.seeds), spec.start)
     if isinstance(source, Dump):
         return _of_rows(source, spec, replies, progress)
+    model, graders = live(source, "Comparing needs"), [Grader() for _ in replies.grid]
     found: dict[Reroll, Divergence | None] = {}
-    progress.so_far = lambda status: _of_replies(spec, replies, status, found.copy())
-    write(progress.between(0, 0.95))
+    progress.so_far = lambda status: replace(_of_replies(spec, replies, graders, status), divergences=found.copy())
+    write(progress.between(0, 0.9))
     rows = [row for rows in replies.grid for row in rows if row[0].whole]
-    pairs = [(first, other) for first, *others in rows for other in others if other.whole]
-    finding = progress.between(0.95, 1, "Finding where the texts part")
-    found.update(divergences(live(source, "Comparing needs"), pairs, finding))
-    return _of_replies(spec, replies, "done", found)
+    odds = compare_odds(model, [row[0] for row in rows], spec.presets, progress.between(0.9, 0.95))
+    pairs = [(first, other) for first, *others in rows for other in others if other.whole and first.has_odds]
+    found.update(divergences(model, pairs, progress.between(0.95, 1, "Finding where the texts part")))
+    result = with_odds(replace(_of_replies(spec, replies, graders, "done"), divergences=found), odds)
+    whole = [[row for row in rows if all(reroll.whole for reroll in row)] for rows in replies.grid]
+    return with_judgements(result, judge_server if all(whole) else None, whole, spec.prompts, progress)

@@ -1,30 +1,35 @@
 """Seeded replies from each preset; on a dump, seeded draws along the recorded text."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from samplers.analysis.odds import Odds, compare_odds
 from samplers.data import Tokens
 from samplers.experiments.position import OfPair
 from samplers.experiments.spec import Monitor, OfPresets, Result, Spec, Status
 from samplers.preset import Preset
 from samplers.runners import Run, requests_for
 from samplers.runners.recorded import draw_along
-from samplers.runners.reroll import ReplyRequest, Reroll
-from samplers.sources.base import Progress, Source, Spelling, live
+from samplers.runners.reroll import Grid, ReplyRequest, Reroll
+from samplers.sources.base import LiveSource, Progress, Source, Spelling, live
 from samplers.sources.dumps.dump import STRETCH, Dump
 from samplers.words import counted
 
 BRANCH_TOKENS = 16  # A branch from the end of a reply still gets this many.
-Grid = Sequence[Sequence[Sequence[Reroll]]]  # By prompt, seed and preset.
 
 
 class Replies(NamedTuple):
     grid: Grid
     recorded: Tokens | None = None  # On a dump, the text that the draws ran along; empty if it recorded none.
     unknown_draws: str = ""
+
+    @classmethod
+    def of(cls, rerolls: Sequence[Reroll], seeds: int, presets: int) -> "Replies":
+        rows = [rerolls[at : at + presets] for at in range(0, len(rerolls), presets)]
+        return cls([rows[at : at + seeds] for at in range(0, len(rows), seeds)])
 
     @property
     def all(self) -> list[Reroll]:
@@ -73,8 +78,7 @@ def start_replies(
         model,
         [request for prompt in spec.prompts for request in requests_for(model.encode(prompt), prompt, presets, seeds)],
     )
-    rows = [run.rerolls[at : at + len(presets)] for at in range(0, len(run.rerolls), len(presets))]
-    return Replies([rows[at : at + len(seeds)] for at in range(0, len(rows), len(seeds))]), run.complete
+    return Replies.of(run.rerolls, len(seeds), len(presets)), run.complete
 
 
 class RepliesSpec(OfPair, frozen=True, kw_only=True):
@@ -98,6 +102,7 @@ class BranchSpec(OfPresets, frozen=True, kw_only=True):
 @dataclass(frozen=True, kw_only=True)
 class RepliesResult(Result[Spec]):
     replies: Replies
+    odds: Odds | None = None  # Of B against A, once the replies are written.
 
 
 def _written(spec: Spec, replies: Replies, write: Callable[[Progress], object], progress: Monitor) -> RepliesResult:
@@ -111,7 +116,11 @@ def _written(spec: Spec, replies: Replies, write: Callable[[Progress], object], 
 
 def run(source: Source, spec: RepliesSpec, progress: Monitor) -> RepliesResult:
     seeds = range(spec.seed, spec.seed + spec.rerolls)
-    return _written(spec, *start_replies(source, spec, spec.pair, seeds, spec.start), progress)
+    result = _written(spec, *start_replies(source, spec, spec.pair, seeds, spec.start), progress)
+    # On a server this could take longer than the replies did.
+    if len(spec.pair) < 2 or not isinstance(source, LiveSource) or source.engine:
+        return result
+    return replace(result, odds=compare_odds(source, result.replies.all[::2], spec.pair, progress.between(1, 1)))
 
 
 def run_branch(source: Source, spec: BranchSpec, progress: Monitor) -> RepliesResult:

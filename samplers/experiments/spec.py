@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from string import ascii_uppercase
 from types import MappingProxyType
 from typing import Any, Generic, Literal, Self, TypeVar
 
@@ -17,18 +18,22 @@ from samplers.preset import Preset, plain
 from samplers.runners import generate
 from samplers.sources.base import LiveSource, Progress, Source, Spelling, live, no_progress
 from samplers.sources.dumps.dump import Dump
-from samplers.sources.prompt import STORY_PROMPT, Prompt
+from samplers.sources.prompt import MAX_REPLY_TOKENS, STORY_PROMPT, Prompt
 from samplers.sources.spec import SourceSpec
 from samplers.words import counted
 
-LETTERS = "ABCDEF"
+LETTERS = (*ascii_uppercase, *(first + second for first in "AB" for second in ascii_uppercase))[:64]
+MOST_IN_THE_APP = 6  # Presets.
+MOST_SEEDS = 256
 MAX_SEED = 2**32 - 2 - 1024
 NO_PROMPT = Prompt()
 # The range of each number, under the name that it has in every Spec and in the workspace.
 _LIMITS = {
     "seed": ("The seed", 0, MAX_SEED),
     "rerolls": ("The number of rerolls", 1, 1024),
-    "seeds": ("The number of seeds", 1, 32),
+    "seeds": ("The number of seeds", 1, MOST_SEEDS),
+    "task_seeds": ("The number of seeds", 0, MOST_SEEDS),
+    "reply_cap": ("The reply length", 0, MAX_REPLY_TOKENS),
     "focus": ("The preset's number", 0, len(LETTERS) - 1),
     "unlikely": ("The share for a very unlikely pick", 0, 1),
     "positions": ("The number of positions", 1, 100_000),
@@ -39,6 +44,7 @@ _LIMITS = {
 _LENGTHS = {
     "presets": ("The number of presets", 1, len(LETTERS)),
     "more_prompts": ("The number of further prompts", 0, 19),
+    "tired": ("The number of tired phrases", 0, 10_000),
 }
 
 Status = Literal["done", "running", "stopped", "failed"]
@@ -68,11 +74,11 @@ class Inputs(Struct, frozen=True, kw_only=True):
     prompt: Prompt = STORY_PROMPT
 
     def __post_init__(self) -> None:
-        for field in self.__struct_fields__:
-            if field in _LIMITS:
-                require_within(_LIMITS[field][0], getattr(self, field), *_LIMITS[field][1:])
-            elif field in _LENGTHS:
-                require_within(_LENGTHS[field][0], len(getattr(self, field)), *_LENGTHS[field][1:])
+        for name in self.__struct_fields__:
+            if name in _LIMITS:
+                require_within(_LIMITS[name][0], getattr(self, name), *_LIMITS[name][1:])
+            elif name in _LENGTHS:
+                require_within(_LENGTHS[name][0], len(getattr(self, name)), *_LENGTHS[name][1:])
 
     def but(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
@@ -83,7 +89,7 @@ class Inputs(Struct, frozen=True, kw_only=True):
 
     def dropped_turns(self, source: Source) -> list[str]:
         """Says so, if the source does not get all of a chat."""
-        if not isinstance(source, LiveSource):
+        if not isinstance(source, LiveSource) or not self.prompt.drop_turns:
             return []
         most = max(len(prompt.messages) - len(source.fitting(prompt).messages) for prompt in self.prompts)
         return [
@@ -99,6 +105,11 @@ class Spec(Inputs, frozen=True, kw_only=True):
     def lettered(self) -> dict[int, Preset]:
         """The presets that it measures, by the number of their letter."""
         raise NotImplementedError
+
+    @property
+    def prompts(self) -> list[Prompt]:
+        """Those of its tasks, if it has any."""
+        return [task.asked_in(self.prompt) for task in getattr(self, "tasks", ())] or super().prompts
 
     def same_as(self, other: "Spec") -> bool:
         names = ([preset.name for preset in spec.lettered.values()] for spec in (self, other))
@@ -198,6 +209,14 @@ class Result(Generic[SpecT]):
     basis: str = ""  # What the numbers rest on, to follow "Measured on".
     caveats: Sequence[str] = ()
     status: Status = "done"
+    presenter: Any = field(default=None, repr=False, compare=False)  # Its experiment, for the two methods below.
+
+    def records(self) -> list[dict[str, Any]]:
+        """Rows for a data frame: one for each reply, or else those of its main table."""
+        return self.presenter.records(self)
+
+    def _repr_html_(self) -> str:
+        return self.presenter.as_html(self)
 
 
 ResultT = TypeVar("ResultT", bound=Result[Any])
@@ -206,8 +225,9 @@ ResultT = TypeVar("ResultT", bound=Result[Any])
 class Monitor:
     """Hears a run's progress, and may end it by raising. The run leaves in `so_far` a way to get what it has."""
 
-    def __init__(self, report: Progress = no_progress) -> None:
-        self._report = report
+    def __init__(self, report: Progress = no_progress, resumes: bool = False) -> None:
+        """With `resumes`, a long run keeps its replies on disk until it ends, and takes up those of an earlier try."""
+        self._report, self.resumes = report, resumes
         self.so_far: Callable[[Status], Result[Any]] | None = None
         self.caveats: Sequence[str] = ()  # These hold for whatever the run comes to.
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from samplers.analysis.comparison import Comparison
 from samplers.analysis.opening_tree import Tree
 from samplers.data import Floats
-from samplers.experiments.compare import Comparison
 from samplers.experiments.spec import LETTERS
 from samplers.figures.style import (
     PRESET_COLOURS,
@@ -33,10 +33,10 @@ def along_the_reply(series: Sequence[Floats], window: int, title: str, tickforma
     return figure(data, axis("Token of the reply"), axis(title, rangemode="tozero", tickformat=tickformat))
 
 
-def variety_against_surprise(comparison: Comparison) -> Figure:
+def sameness_against_surprise(comparison: Comparison) -> Figure:
     data = []
     for index, estimates in enumerate(comparison.estimates):
-        across, up = estimates["surprise"], estimates["variety"]
+        across, up = estimates["surprise"], estimates["sameness"]
         errors: Figure = {
             name: {
                 "array": numbers([e.high - e.value]),
@@ -47,7 +47,7 @@ def variety_against_surprise(comparison: Comparison) -> Figure:
             for name, e in (("error_x", across), ("error_y", up))
         }
         data.append(dots(LETTERS[index], [across.value], [up.value], PRESET_COLOURS[index], size=11, **errors))
-    return figure(data, axis("Surprise, in bits a token"), axis("Variety", tickformat=".0%"))
+    return figure(data, axis("Surprise, in bits a token"), axis("Sameness", tickformat=".0%"))
 
 
 def openings_tree(tree: Tree, colour: str, depth: int = 6) -> Figure:

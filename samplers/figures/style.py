@@ -10,7 +10,7 @@ import numpy as np
 Figure = dict[str, Any]
 
 # Okabe and Ito's colour-blind-safe palette, with the blue lightened to read on dark backgrounds too.
-PRESET_COLOURS = ("#2b83c6", "#e08a00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+PRESET_COLOURS = ("#2b83c6", "#e08a00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00") * 11  # Six, in turn.
 CUT = "#8e939c"
 _VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥", "\r": "␍"}
 

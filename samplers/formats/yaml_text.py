@@ -12,7 +12,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 MAX_YAML_VALUES = 100_000
 
 
-def parse_yaml(text: str) -> Any:
+def parse_yaml(text: str, most_values: int = MAX_YAML_VALUES) -> Any:
     with blaming("This is not valid YAML", yaml.YAMLError, ValueError):
         depth = 0
         for event in yaml.parse(text, _LOADER):
@@ -21,8 +21,8 @@ def parse_yaml(text: str) -> Any:
                 raise LabError(f"This is nested more than {MAX_NESTING} levels deep.")
         document = yaml.load(text, _LOADER)
     for count, _ in enumerate(members(document)):  # Aliases can make a small file stand for a vast one.
-        if count > MAX_YAML_VALUES:
-            raise LabError(f"This YAML stands for more than {MAX_YAML_VALUES:,} values.")
+        if count > most_values:
+            raise LabError(f"This YAML stands for more than {most_values:,} values.")
     return document
 
 

@@ -1,9 +1,7 @@
 """An entry as a page that opens offline and can be imported again; and its measures as CSV."""
 
 import base64
-import csv
 import hashlib
-import io
 import re
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -20,11 +18,11 @@ from samplers.figures.style import PRESET_COLOURS
 from samplers.notebook.entry import Entry, Part
 from samplers.notebook.sharing import for_sharing
 from samplers.text_files import MEGABYTE, decoded, within
+from samplers.views.exports import as_csv, view_html
 from samplers.views.replies import ON_A_DUMP
-from samplers.views.view import Chart, Table
+from samplers.views.view import Chart
 
 MAX_BYTES = 100 * MEGABYTE
-MAX_ROWS_SHOWN = 40
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
 table { border-collapse: collapse; margin: .5rem 0 1rem }
@@ -41,16 +39,6 @@ document.querySelectorAll(".chart").forEach((element, index) => {
 });
 """
 _CHART_TYPES = ("bar", "scatter", "heatmap", "icicle")
-
-
-def _table(table: Table) -> h.Node:
-    drawn = h.table[
-        h.thead[h.tr[(h.th[name] if name else h.td for name in table.columns)]],
-        h.tbody[(h.tr[(h.td[cell] for cell in row)] for row in table.shown_rows())],
-    ]
-    if len(table.rows) > MAX_ROWS_SHOWN or len(table.columns) > 10 or table.audience == "machines":
-        return h.details[h.summary[table.title], drawn]
-    return [h.h3[table.title], drawn]
 
 
 def _texts(part: Part) -> h.Node:
@@ -75,28 +63,22 @@ def _texts(part: Part) -> h.Node:
 
 
 def _part(part: Part, chart: Callable[[int, Chart], h.Node], numbers: Iterator[int]) -> h.Node:
-    view = part.view
     early = {"stopped": "This run was stopped before its end.", "failed": "This run failed before its end."}
     return [
-        [h.p[h.strong[sentence]] for sentence in (early.get(part.status), view.verdict) if sentence],
-        [h.p[sentence] for sentence in (*view.sentences, *view.caveats)],
-        h.p(".muted")[view.footnote] if view.footnote else None,
-        h.div(".charts")[
-            [h.figure[h.h3[one.title], chart(next(numbers), one), h.figcaption[one.caption]] for one in view.charts]
-        ],
-        [_table(table) for table in view.tables],
+        h.p[h.strong[early[part.status]]] if part.status in early else None,
+        view_html(part.view, lambda one: chart(next(numbers), one)),
         _texts(part),
     ]
 
 
 def _prompts(entry: Entry) -> h.Node:
     spec = max(entry.specs, key=lambda spec: len(spec.prompts))
-    prompt = spec.prompt
+    prompt, *others = spec.prompts
     if prompt == NO_PROMPT:
         return None
     turns = prompt.raw if prompt.raw is not None else "\n".join(f"{m.role}: {m.content}" for m in prompt.messages)
     turns += f"\nassistant: {prompt.reply_start}" if prompt.raw is None and prompt.reply_start else ""
-    more = (f"Prompt {number}: {other.last_text}" for number, other in enumerate(spec.prompts[1:], 2))
+    more = (f"Prompt {number}: {other.last_text}" for number, other in enumerate(others, 2))
     return h.details[h.summary["Prompt"], h.p(".prose", dir="auto")["\n\n".join((turns, *more))]]
 
 
@@ -178,19 +160,10 @@ def import_report(data: bytes) -> Entry:
     return entry
 
 
-def _as_text(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
-
-
 def measures_csv(entry: Entry) -> str:
-    output = io.StringIO()
-    writer = csv.writer(output)
-    for table in (table for part in entry.parts for table in part.view.tables if table.audience != "people"):
-        writer.writerow(map(_as_text, table.columns))
-        writer.writerows(map(_as_text, row) for row in table.rows)
-    if not output.tell():  # Replies alone have no measures.
-        writer.writerow(["preset", "prompt", "seed", "text"])
-        texts = (text for part in entry.parts for text in part.view.texts)
-        writer.writerows([LETTERS[t.preset], t.prompt + 1, t.seed, _as_text(t.marked or t.text)] for t in texts)
-    return output.getvalue()
+    tables = [table for part in entry.parts for table in part.view.tables if table.audience != "people"]
+    if tables:
+        return as_csv(row for table in tables for row in [list[Any](table.columns), *table.rows])
+    texts = (text for part in entry.parts for text in part.view.texts)  # Replies alone have no measures.
+    rows = ([LETTERS[t.preset], t.prompt + 1, t.seed, t.marked or t.text] for t in texts)
+    return as_csv([["preset", "prompt", "seed", "text"], *rows])

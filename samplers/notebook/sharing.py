@@ -17,6 +17,8 @@ _SHORTENED = {
     "location": _place,
     "vocabulary": _place,
     "carry_from": _place,
+    "judge": _place,
+    "judge_model": public_model_name,
     "model": public_model_name,
 }
 

@@ -19,6 +19,7 @@ from samplers.paths import data_path
 from samplers.preset import Preset
 from samplers.runners.stored import StoredReply
 from samplers.sources.prompt import Prompt
+from samplers.tasks.task import Task
 
 APPLICATION_ID = 0x534C6162  # "SLab"
 WAIT_SECONDS = 60
@@ -49,6 +50,16 @@ class Listing(NamedTuple):
     source: str
 
 
+def _pasted(fields: dict[str, Any]) -> list[str]:
+    """The person's texts in these fields, apart from the prompts."""
+    tasks = msgspec.convert(fields.get("tasks", ()), tuple[Task, ...])
+    texts = [
+        *(task.asked_in(Prompt()).last_text for task in tasks),
+        *(fields.get(name) for name in ("pasted", "spared")),
+    ]
+    return [text for text in texts if text]
+
+
 class SavedTab(NamedTuple):
     id: str
     workspace: Workspace
@@ -59,12 +70,13 @@ class SavedTab(NamedTuple):
         """With the entry's prompts and texts gone from what Undo remembers. What the tab shows now stays."""
         prompts = {prompt.last_text for spec in entry.specs for prompt in spec.prompts} - {""}
         texts = {text.tokens for part in entry.parts for text in part.view.texts}
-        if prompts <= {prompt.last_text for prompt in self.workspace.prompts}:
+        prompts |= {text for spec in entry.specs for text in _pasted(as_data(spec))}
+        if prompts <= {*(prompt.last_text for prompt in self.workspace.prompts), *_pasted(as_data(self.workspace))}:
             return self
 
         def holds_one(step: dict[str, Any]) -> bool:
             earlier = [msgspec.convert(step["prompt"], Prompt).last_text] if "prompt" in step else []
-            return not prompts.isdisjoint([*earlier, *step.get("more_prompts", ())])
+            return not prompts.isdisjoint([*earlier, *step.get("more_prompts", ()), *_pasted(step)])
 
         replies = {
             slot: {key: reply for key, reply in own.items() if reply.spelling.tokens not in texts}
@@ -75,7 +87,7 @@ class SavedTab(NamedTuple):
 
 def _words(entry: Entry) -> str:
     presets = (f"{preset.name} {preset.engine}" for preset in entry.lettered.values())
-    prompt = entry.parts[0].spec.prompt.last_text[-500:]
+    prompt = entry.parts[0].spec.prompts[0].last_text[-500:]
     parts = (entry.name, entry.note, entry.kind, str(entry.source.get("name", "")), prompt, *presets)
     return " ".join(parts).casefold().replace("\0", " ")
 

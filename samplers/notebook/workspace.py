@@ -17,6 +17,7 @@ from samplers.experiments.sweep import USUAL_AXES, Axis
 from samplers.preset import Preset
 from samplers.sources.base import Spelling
 from samplers.sources.spec import SourceSpec
+from samplers.tasks.task import Task
 
 S = TypeVar("S", bound=Spec)
 STARTING_PRESETS = (DEFAULTS, ADAPTIVE)
@@ -58,6 +59,17 @@ class Workspace(Inputs, frozen=True, kw_only=True):
     depth: int = 0
     votes: tuple[Vote, ...] = ()
     revealed: bool = False
+    duel: tuple[int, ...] = ()
+    tired: tuple[str, ...] = ()
+    judge: str = ""
+    judge_model: str = ""
+    tasks: tuple[Task, ...] = ()
+    task_seeds: int = 0
+    reply_cap: int = 0
+    pasted: str = ""
+    spared: str = ""
+    spared_prompt: str = ""
+    loop_keys: tuple[str, ...] = ()
     # Adaptive-p and Presets
     step: int | None = None
     case: str = ""
@@ -70,6 +82,7 @@ class Workspace(Inputs, frozen=True, kw_only=True):
     like: Preset | None = None
     carry_from: str | None = None
     confirm: bool = True
+    on_tasks: bool = False
     # Cost
     buckets: BucketRange = BucketRange()
     tokens_per_second: float = 30.0
@@ -119,6 +132,8 @@ class Workspace(Inputs, frozen=True, kw_only=True):
             given = {field: value for field, value in given.items() if field not in ("prompt", "more_prompts")}
         else:
             given = NO_PLACE | given
+        if given.get("tasks") == ():  # It used none, so the person's own stay.
+            del given["tasks"]
         restored = self.with_presets(getattr(specs[0], "presets", self.presets))
         for spec in specs:
             for index, preset in spec.lettered.items():

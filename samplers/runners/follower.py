@@ -43,6 +43,12 @@ class Follower:
             self._widen_head(ready.logits)
         return ready
 
+    def ready_for(self, token: int | None, settle: bool = True) -> Ready | None:
+        """The same, from logits that list a token which is to be forced."""
+        ready = self.ready(settle)
+        is_short = ready and token is not None and isinstance(ready.logits, Head) and token not in ready.logits.ids
+        return self.whole(settle) if is_short else ready
+
     def _widen_head(self, row: Head | Row) -> None:
         """So that the next sampler along this text does not need the whole row, which will soon be dropped."""
         for size in HEAD_SIZES[1:]:
@@ -74,6 +80,12 @@ class Follower:
         if self._marks is not None and not ready.doubt:
             self._marks[self.prefix.key] = self.sampler.state.mark()
         return token
+
+    def pass_over(self, token: int, ready: Ready | None) -> None:
+        """Move on without a draw. That leaves the odds right, if the sampler has no memory, but not its draws."""
+        self.sampler.accept(token)
+        self.prefix = self.prefix.then(token)
+        self._last_took_whole = isinstance(ready.logits, Row) if ready else self._last_took_whole
 
     def skip_towards(self, target: Prefix) -> None:
         """From the start, jump to the last point on the way at which the sampler's state is known."""

@@ -1,6 +1,7 @@
 """One reply: what was asked for, and what has been drawn so far."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -52,6 +53,11 @@ class Reroll:
         return self.finish not in ("", "failed")
 
     @property
+    def has_odds(self) -> bool:
+        """False from a server that gives only text. Its picks are then the pieces in which the text came."""
+        return any(not math.isnan(pick.p_best) for pick in self.picks)
+
+    @property
     def tokens(self) -> Tokens:
         return tuple(pick.token for pick in self.picks)
 
@@ -63,3 +69,6 @@ class Reroll:
         if self.finish != "stop":
             return text
         return text[: min((text.find(stop) for stop in self.request.stop if stop and stop in text), default=len(text))]
+
+
+Grid = Sequence[Sequence[Sequence[Reroll]]]  # By prompt, seed and preset.

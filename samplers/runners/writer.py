@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from samplers import kernels
-from samplers.data import Head, Row, Vocabulary
+from samplers.data import Row, Vocabulary
 from samplers.errors import LabError
 from samplers.runners.follower import Follower, Ready
 from samplers.runners.reroll import Finish, Pick, ReplyRequest, Reroll
@@ -49,9 +49,7 @@ class Writer:
         while not self.reroll.finish:
             force = forced[self.length] if self.length < len(forced) else None
             needs_odds = force is None or follower.remembers
-            ready = follower.ready(needs_odds)
-            if ready and force is not None and isinstance(ready.logits, Head) and force not in ready.logits.ids:
-                ready = follower.whole(needs_odds)
+            ready = follower.ready_for(force, needs_odds)
             if ready is None:
                 demand = follower.demand(self._forced)
                 return demand._replace(whole=True) if self._keeps_rows else demand

@@ -102,6 +102,7 @@ class LiveSource(Source):
     context_size = 0  # The longest prompt and reply together, where that is known.
     activity = ""  # What a slow step is doing, for a progress line.
     has_template = True
+    thinks = False  # Whether its chat template is known to be a thinking model's.
 
     def __init__(self) -> None:
         super().__init__()
@@ -135,6 +136,10 @@ class LiveSource(Source):
                 f"You can {listed(['shorten it', *dropping, *self.ways_to_hold(length)], 'or')}."
             )
         return context
+
+    def prompt_end(self, context: Context) -> str:
+        """The last of what the model reads, with its template's markers, as far as that is known."""
+        return self.vocabulary.decode(context.tokens[-8:])
 
     def ways_to_hold(self, tokens: int) -> list[str]:
         """How to get a context for that many, to follow "You can"."""
@@ -209,6 +214,10 @@ class LiveSource(Source):
             self._marks.clear()
             self.finished.clear()
             self.stored_replies.clear()
+
+
+def is_for_thinking(chat_template: object) -> bool:
+    return re.search(r"(?i)think|<\|channel", str(chat_template)) is not None
 
 
 def live(source: Source, need: str) -> LiveSource:

@@ -15,7 +15,7 @@ class Chat(NamedTuple):
     request: dict[str, Any]  # The rest of a request body, which may hold samplers.
 
 
-def _message(entry: dict[str, Any]) -> Message:
+def message_of(entry: dict[str, Any]) -> Message:
     if "mes" in entry:
         narrator = (entry.get("extra") or {}).get("type") == "narrator"
         return Message(
@@ -42,7 +42,7 @@ def _from_request(body: dict[str, Any], max_tokens: int) -> Prompt:
         if not isinstance(body.get("prompt"), str):
             raise LabError("This file has neither messages nor a prompt as text.")
         return Prompt(raw=str(body.get("memory") or "") + body["prompt"], **limits)
-    messages = [_message(entry) for entry in body["messages"]]
+    messages = [message_of(entry) for entry in body["messages"]]
     start = messages.pop().content if messages and messages[-1].role == "assistant" else ""
     thinking = (body.get("chat_template_kwargs") or {}).get("enable_thinking", body.get("think"))
     return Prompt(
@@ -67,7 +67,7 @@ def read_chat(data: bytes | str, max_tokens: int = 64) -> Chat:
             for entry in entries
             if not entry.get("is_system") and not entry.keys() & {"chat_metadata", "user_name"}
         ]
-        messages = [_message(entry) for entry in turns]
+        messages = [message_of(entry) for entry in turns]
     if len(messages) > 1 and messages[-1].role == "assistant":
         messages.pop()
     if not messages:

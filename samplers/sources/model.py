@@ -14,7 +14,7 @@ import numpy as np
 
 from samplers.data import NOT_NUMBERS, Floats, Head, Row, Vocabulary
 from samplers.errors import LabError
-from samplers.sources.base import LiveSource, Progress, fingerprint, no_progress
+from samplers.sources.base import LiveSource, Progress, fingerprint, is_for_thinking, no_progress
 from samplers.sources.gguf_header import read_metadata
 from samplers.sources.memory_plan import MemoryPlan
 from samplers.sources.prefix import Context, Demand
@@ -67,6 +67,7 @@ class Model(LiveSource):
             else SPLIT_PART.sub("", path.name).removesuffix(".gguf")
         )
         self.has_template = bool(metadata.get("tokenizer.chat_template"))
+        self.thinks = is_for_thinking(metadata.get("tokenizer.chat_template"))
         self._lock = RLock()
         self._served: list[bytes] | LabError = []
         self._fingerprint = fingerprint(self.path)

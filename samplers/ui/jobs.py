@@ -21,7 +21,7 @@ class Stopped(BaseException):
 class Job(Monitor):
     def __init__(self, work: Callable[["Job"], Any], after: "Job | None" = None, stopped: bool = False) -> None:
         """It starts when `after` has ended, so that a dragged slider cannot pile up threads."""
-        super().__init__()
+        super().__init__(resumes=True)
         self.share, self.activity, self.error, self.reports = 0.0, "", "", 0
         self.result: Any = None
         self.stopped, self.started, self.seconds = stopped, time.monotonic(), 0.0

@@ -8,7 +8,7 @@ from threading import RLock
 from typing import Any
 
 from samplers.errors import LabError
-from samplers.experiments.spec import LETTERS, Spec, as_data
+from samplers.experiments.spec import LETTERS, MOST_IN_THE_APP, Spec, as_data
 from samplers.formats.link import preset_from_link
 from samplers.notebook.entry import Entry
 from samplers.notebook.store import Notebook, SavedTab
@@ -112,7 +112,7 @@ class Session:
         except LabError as error:
             self.notice = Notice(str(error), True)
             return
-        moves = own != preset and own not in others and len(others) + 1 < len(LETTERS)
+        moves = own != preset and own not in others and len(others) + 1 < MOST_IN_THE_APP
         if own != preset:
             self.replace(self.workspace.with_presets((preset, *others, *[own] * moves)).but(focus=0))
             where = f"Yours is now {LETTERS[len(others) + 1]}." if moves else "Undo brings yours back."

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from samplers.analysis.statistics import LEVEL, sign_test
 from samplers.engines.summary import summary_of
 from samplers.experiments.blind import BlindResult, Choice, Tally
@@ -18,18 +20,23 @@ def _score(first: str, rival: str, counts: Counter[Choice], rivals: int) -> str:
     chance, bar = sign_test(wins, losses), LEVEL / rivals
     outcome = "That beats chance" if chance < bar else "That does not beat chance"
     ties = f", with no preference in {counts['neither']}" if counts["neither"] else ""
+    why = f", since {rivals} rivals give luck {rivals} tries" * (rivals > 1)
     return (
         f"{rival} won {wins} and {first} won {losses}{ties}. {outcome}: coin tosses are this uneven "
-        f"{percent(chance)} of the time, and it takes under {percent(bar)}."
+        f"{percent(chance)} of the time, and it takes under {percent(bar)}{why}."
     )
 
 
-def tally_sentences(tallies: Sequence[Tally], model: str, prompts: str, presets: Sequence[Preset]) -> list[str]:
+def tally_sentences(
+    tallies: Sequence[Tally], model: str, prompts: str, presets: Sequence[Preset], contenders: Sequence[int] = ()
+) -> list[str]:
     """Those for the present presets and prompts, by letter; then earlier ones, by their settings."""
+    first, *others = contenders or range(len(presets))
+    letters = {presets[at]: LETTERS[at] for at in reversed(others)}
     now = [
-        t for t in tallies if (t.model, t.prompts, t.first) == (model, prompts, presets[0]) and t.rival in presets[1:]
+        t for t in tallies if (t.model, t.prompts, t.first) == (model, prompts, presets[first]) and t.rival in letters
     ]
-    sentences = [_score("A", LETTERS[presets.index(t.rival, 1)], t.counts, len(now)) for t in now]
+    sentences = [_score(LETTERS[first], letters[t.rival], t.counts, len(now)) for t in now]
     return sentences + [
         f"Earlier, on {t.model}{' with other prompts' * (t.prompts != prompts)}: "
         + _score(f"“{summary_of(t.first)}”", f"“{summary_of(t.rival)}”", t.counts, 1)
@@ -39,5 +46,11 @@ def tally_sentences(tallies: Sequence[Tally], model: str, prompts: str, presets:
 
 
 def view(result: BlindResult) -> View:
-    sentences = tally_sentences(result.tallies, result.model, digest_of(result.spec.prompts), result.spec.presets)
-    return View(sentences=sentences or ["No votes were cast."], texts=texts_of(result.replies))
+    spec = result.spec
+    sentences = tally_sentences(result.tallies, result.model, digest_of(spec.prompts), spec.presets, spec.contenders)
+    rivals = {row[1].request.seed: rival for row, rival in zip(result.replies.grid[0], result.rivals, strict=True)}
+    texts = [
+        replace(text, preset=rivals[text.seed] if text.preset else spec.contenders[0])
+        for text in texts_of(result.replies)
+    ]
+    return View(sentences=sentences or ["No votes were cast."], texts=texts)

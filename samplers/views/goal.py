@@ -6,10 +6,8 @@ from typing import Any
 from samplers.analysis.search import Goal
 from samplers.engines.summary import summary_of
 from samplers.experiments.goal import Check, GoalResult, allowed
-from samplers.formats import export
 from samplers.preset import Preset
-from samplers.text_files import parse_json
-from samplers.views.view import Cell, Table, View
+from samplers.views.view import Cell, Table, View, preset_as_json
 from samplers.words import counted, listed
 
 
@@ -122,7 +120,7 @@ def as_json(result: GoalResult) -> dict[str, Any]:
         for check in result.checks
     ]
     return {
-        "preset": parse_json(export(result.preset).text) if result.preset else None,
+        "preset": preset_as_json(result.preset),
         "reached": result.reached,
         "measures": _measures(result) or dict.fromkeys(_measured(result)),
         "message": verdict(result),

@@ -6,6 +6,7 @@ from samplers.data import UNSEEN, Tokens
 from samplers.experiments.replies import BranchSpec, Replies, RepliesResult
 from samplers.figures.style import visible
 from samplers.runners.reroll import Reroll
+from samplers.views.verdicts import odds_in_words
 from samplers.views.view import Text, View
 
 ON_A_DUMP = (
@@ -46,7 +47,16 @@ def view(result: RepliesResult) -> View:
     if isinstance(spec, BranchSpec):
         start = b"".join(spec.branch.forced.pieces).decode(errors="replace")
         return View(sentences=[f"A branch, made to start with “{start}”."], texts=texts_of(replies, spec.branch.prompt))
-    return View(sentences=[] if replies.recorded is None else [ON_A_DUMP], texts=texts_of(replies))
+    odds = result.odds and odds_in_words(result.odds.gaps[1])
+    sentences = [ON_A_DUMP] if replies.recorded is not None else [f"Compared with A, B {odds}."] * bool(odds)
+    return View(sentences=sentences, texts=texts_of(replies))
+
+
+def records(result: RepliesResult) -> list[dict[str, Any]]:
+    texts = texts_of(result.replies)
+    return [
+        {"preset": one.preset, "seed": one.seed, "text": one.marked or one.text, "finish": one.finish} for one in texts
+    ]
 
 
 def as_json(result: RepliesResult) -> dict[str, Any]:

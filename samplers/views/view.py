@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from samplers.experiments.spec import OfOnePreset
 from samplers.figures.style import PRESET_COLOURS
+from samplers.formats import export
+from samplers.preset import Preset
+from samplers.text_files import parse_json
 from samplers.words import styled
 
 Cell = str | int | float | None  # None and NaN are unknown.
@@ -51,6 +54,10 @@ class View(Struct, frozen=True):
     @property
     def footnote(self) -> str:
         return f"Measured on {self.basis}." if self.basis else ""
+
+
+def preset_as_json(preset: Preset | None) -> Any:
+    return parse_json(export(preset).text) if preset else None
 
 
 def colour_of(spec: OfOnePreset) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from samplers.analysis import text_measures as measures
+from samplers.analysis.words_in_text import WORD
 from samplers.engines.starters import ADAPTIVE, DEFAULTS, STARTERS
 from samplers.runners import generate
 from samplers.sources.prompt import STORY_PROMPT, Prompt
@@ -35,7 +35,7 @@ def test_bounds_on_shared_words_hold_and_tighten(model):
     rerolls = generate(model, Prompt(STORY_PROMPT.messages, max_tokens=8), [ADAPTIVE], range(300)).complete()
     trees = [run("openings", model, presets=(ADAPTIVE,), budget=budget).trees[0][0] for budget in (3, 200)]
     for words in (1, 3):
-        counts = Counter(tuple(measures.WORD.findall(reroll.text.casefold())[:words]) for reroll in rerolls)
+        counts = Counter(tuple(WORD.findall(reroll.text.casefold())[:words]) for reroll in rerolls)
         observed = sum(n * (n - 1) for n in counts.values()) / (300 * 299)
         (rough_low, rough_high), (low, high) = (tree.shared_words(words) for tree in trees)
         assert rough_low <= low <= high <= rough_high and high - low < 0.02 and low - 0.08 < observed < high + 0.08

@@ -78,6 +78,10 @@ class OllamaServer(TextServer):
             raise self.connection.failure("does not show its rendered chat template. Update Ollama, or use raw text")
         return rendered
 
+    def prompt_end(self, context: Context) -> str:
+        prompt, start = self.prompt_and_reply(context, ())
+        return (self.render(prompt) + start)[-100:]
+
     def request(
         self, context: Context, reply: Tokens, settings: Body, max_tokens: int, listed: int
     ) -> tuple[str, Body]:

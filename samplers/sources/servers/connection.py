@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -150,7 +151,7 @@ class Connection:
         """Server-sent events or JSON Lines. Split on bytes: a token's text may hold Unicode's other line breaks."""
         with self._open(path, body | {"stream": True}) as response:
             rest = b""
-            for data in response.iter_bytes():
+            for data in chain(response.iter_bytes(), [b"\n"]):
                 *lines, rest = (rest + data).split(b"\n")
                 for line in lines:
                     if (text := line.removeprefix(b"data:").strip()).startswith(b"{"):

@@ -19,6 +19,9 @@ class IkServer(LlamaFamilyServer, TextServer):
     def prompt_for(self, context: Context, reply: Tokens) -> str:
         return self.render(self.prompt_and_reply(context, ())[0]) + self.vocabulary.decode(reply)
 
+    def prompt_end(self, context: Context) -> str:
+        return self.prompt_for(context, ())[-100:]
+
     def first_step(self, path: str, body: Body) -> ListedRow | None:
         """Streamed, because an unstreamed answer fails when it lists a part of a character."""
         with closing(self.stream(path, body)) as chunks:

@@ -19,7 +19,7 @@ from samplers.sources.servers.endings import END_TOKEN_NAMES, Ending, ending_of,
 from samplers.sources.servers.held_tokens import Speller
 from samplers.sources.servers.llama_family import LlamaFamilyServer
 from samplers.sources.servers.prompt_cache import ExactCache, SharedCache
-from samplers.sources.servers.server import NO_ALTERNATIVES, Body, ReplyStream, StreamedToken
+from samplers.sources.servers.server import NO_ALTERNATIVES, NO_ODDS, Body, ReplyStream, StreamedToken
 from samplers.sources.spec import SourceSpec
 
 
@@ -125,7 +125,7 @@ class LlamaServer(LlamaFamilyServer):
             answer = msgspec.json.decode(data, type=_RowAnswer)
             self.watch.vouch_for(answer.model)
             if not answer.completion_probabilities:
-                raise self.connection.failure("returned no log-probabilities here")
+                raise self.connection.failure(NO_ODDS)
             return self._row_from(answer.completion_probabilities[0].top_logprobs, listed)
 
     def _row_from(self, alternatives: list[_Alternative], asked_for: int) -> Row:

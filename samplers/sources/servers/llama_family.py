@@ -6,6 +6,7 @@ from pathlib import PureWindowsPath
 import msgspec
 
 from samplers.data import Tokens
+from samplers.sources.base import is_for_thinking
 from samplers.sources.prefix import Context
 from samplers.sources.prompt import Prompt
 from samplers.sources.servers.connection import Connection
@@ -20,6 +21,7 @@ class LlamaFamilyServer(Server):
         name = PureWindowsPath(str(props.get("model_path", "model"))).stem  # Reads both kinds of path.
         super().__init__(connection, spec, name, int(props.get("total_slots") or 1))
         self.model_field = {"model": spec.model} if spec.model else {}
+        self.thinks = is_for_thinking(props.get("chat_template"))
         self.render = lru_cache(maxsize=64)(self._render)
 
     def model_facts(self) -> Body:

@@ -24,7 +24,7 @@ def _agree(first: Row, second: Row) -> bool:
 def _certain_tokens(server: Server, context: Context, reply: Sequence[StreamedToken]) -> Tokens:
     """As far as each guessed spelling leads to the odds that the stream showed after it."""
     tokens = tuple(streamed.token for streamed in reply)
-    for position, _, row, guessed in reply:
+    for position, _, row, guessed, _ in reply:
         if guessed and not (row and _agree(row, server.list_row(context, tokens[:position], server.listed))):
             return tokens[: position - guessed]
     return tokens
@@ -37,8 +37,10 @@ def missing_rows(server: Server, context: Context, reply: Sequence[StreamedToken
         """A server that speaks in texts can neither list a part of a character nor go on from one."""
         return server.vocabulary.invented and ends_in_mid_character(b"".join(map(server.vocabulary.piece, tokens)))
 
+    if not all(streamed.is_token for streamed in reply):
+        return
     tokens = _certain_tokens(server, context, reply)
-    for position, token, row, _ in reply[: len(tokens)]:
+    for position, token, row, *_ in reply[: len(tokens)]:
         if _lists(row, token) or has_no_text(tokens[max(position - 3, 0) : position]):
             continue
         row = row or server.listed_row(context, tokens[:position])

@@ -22,6 +22,7 @@ from samplers.sources.turns import Turns
 
 Body = dict[str, Any]
 NO_ALTERNATIVES = "lists no alternatives for its tokens, so there is no distribution to tune"
+NO_ODDS = "returned no log-probabilities here, so it can only write texts, with a preset for its own engine"
 
 
 class StreamedToken(NamedTuple):
@@ -29,6 +30,7 @@ class StreamedToken(NamedTuple):
     token: int
     row: Row | None  # None where the stream leaves it out.
     guessed: int = 0  # How many tokens just before this one are only the likeliest spelling of their text.
+    is_token: bool = True  # False for a piece of bare text, for which no row can be had.
 
 
 ReplyStream = Generator[StreamedToken | Ending, None, None]  # Its tokens, and then why it ended.

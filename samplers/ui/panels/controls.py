@@ -11,7 +11,7 @@ from samplers.engines import ENGINES, engine_of
 from samplers.engines.editing import groups_in_order, on_engine, set_value, swapped
 from samplers.engines.starters import STARTERS
 from samplers.errors import LabError
-from samplers.experiments.spec import LETTERS, AlongRows
+from samplers.experiments.spec import LETTERS, MOST_IN_THE_APP, AlongRows
 from samplers.parameters import MAIN_KEYS, PARAMETERS, STAGES, Parameter
 from samplers.preset import Preset, plain
 from samplers.registry import experiment
@@ -136,10 +136,13 @@ class ControlsPanel(Panel):
             ]
             for index in range(len(workspace.presets))
         ]
-        return h.div(".row", style="gap: 3px")[
+        return h.div(".row.wrap", style="gap: 3px")[
             letters,
             w.button(
-                "Add", "add_preset", disabled=len(workspace.presets) == len(LETTERS), title="Add a copy of this preset"
+                "Add",
+                "add_preset",
+                disabled=len(workspace.presets) >= MOST_IN_THE_APP,
+                title="Add a copy of this preset",
             ),
             w.button("Drop", "drop_preset", disabled=len(workspace.presets) == 2, title="Remove this preset"),
         ]
@@ -308,7 +311,7 @@ class ControlsPanel(Panel):
         self.session.adjust(focus=min(index, len(self.workspace.presets) - 1))
 
     def on_add_preset(self) -> None:
-        if len(self.workspace.presets) < len(LETTERS):
+        if len(self.workspace.presets) < MOST_IN_THE_APP:
             self.session.set_preset(len(self.workspace.presets), self.workspace.preset)
 
     def on_drop_preset(self) -> None:

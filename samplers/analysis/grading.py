@@ -1,0 +1,82 @@
+"""What can be said of one reply by itself: whether it passes its checks, and whether it loops."""
+
+from bisect import bisect_right
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+from samplers.analysis.blame import SURE
+from samplers.analysis.loops import loop_in
+from samplers.errors import LabError
+from samplers.runners.reroll import Reroll
+from samplers.tasks.task import Check
+from samplers.tasks.thinking import answer_start
+
+Sign = Literal["check", "loop", "sure", "unlikely"]  # What points to a token.
+
+
+class Grade(NamedTuple):
+    looped: bool
+    failed: Check | None = None  # The first check that it fails.
+    has_answer: bool = True  # False if it ended while still thinking.
+
+
+class Grader:
+    """For the replies to one prompt. A check that breaks down leaves all of them unchecked, and `problem` says why."""
+
+    def __init__(self, checks: tuple[Check, ...] = (), reply_start: str = "", is_thinking: bool = False) -> None:
+        self.checks, self.problem = checks, ""
+        self._reply_start, self._is_thinking = reply_start, is_thinking
+        self._by_text: dict[str, Grade] = {}
+        self._by_reply: dict[Reroll, Grade] = {}
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.checks) and not self.problem
+
+    def _answer(self, text: str) -> tuple[int, str]:
+        """With its place in the text. The start that the person wrote for the reply is part of it."""
+        whole = self._reply_start + text
+        start = answer_start(whole, self._is_thinking)
+        return start - len(self._reply_start), whole[start:].rstrip()
+
+    def _first_failure(self, answer: str) -> Check | None:
+        for check in self.checks if self.has_checks else ():
+            try:
+                if not check.kind.passes(answer, check.value):
+                    return check
+            except Exception as error:  # Another package's function, or a schema that refers to nothing.
+                self.problem = str(error) if isinstance(error, LabError) else f"its {check.name} check raised {error!r}"
+                break
+        return None
+
+    def grade(self, reroll: Reroll) -> Grade:
+        """The reply is whole."""
+        if reroll not in self._by_reply:
+            if (text := reroll.text) not in self._by_text:
+                answer = self._answer(text)[1]
+                has_answer = bool(answer or not text.strip())
+                self._by_text[text] = Grade(loop_in(text) is not None, self._first_failure(answer), has_answer)
+            self._by_reply[reroll] = self._by_text[text]
+        return self._by_reply[reroll]
+
+    def passed(self, reroll: Reroll) -> bool | None:
+        failed = self.grade(reroll).failed
+        return failed is None if self.has_checks else None
+
+    def went_wrong(self, reroll: Reroll) -> bool:
+        return self.passed(reroll) is False or self.grade(reroll).looped
+
+    def wrong_token(self, reroll: Reroll) -> tuple[int, Sign] | None:
+        """Where a check or a loop points; or else the pick that strays furthest from the model's favourite."""
+        grade, text, picks = self.grade(reroll), reroll.text, reroll.picks
+        start, answer = self._answer(text)
+        at = grade.failed.kind.fails_at(answer, grade.failed.value) if grade.failed and answer else None
+        ends = list(accumulate(map(len, reroll.vocabulary.texts(reroll.tokens))))
+        if at is not None and start + at >= 0 and picks:
+            return min(bisect_right(ends, start + at), len(picks) - 1), "check"
+        if loop := loop_in(text):
+            return min(bisect_right(ends, loop.starts[1]), len(picks) - 1), "loop"
+        strays = [at for at, pick in enumerate(picks) if pick.p_original < pick.p_best]
+        if sure := [at for at in strays if picks[at].p_best > SURE]:
+            return sure[0], "sure"
+        return (min(strays, key=lambda at: picks[at].p_original / picks[at].p_best), "unlikely") if strays else None

@@ -1,0 +1,71 @@
+"""Rates of a yes-or-no outcome over tasks and seeds, and the gap between two presets' rates.
+
+Each pair of a task and a seed is one trial. But a seed gives every task the same random numbers, so its trials can be
+lucky together. Where the seeds differ by more than independent trials would, the trials count for less.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from samplers.analysis.statistics import LEVEL, Estimate, critical
+from samplers.data import Floats
+
+
+def _inflation(values: Floats, independent: float) -> float:
+    """How many trials are worth one, if `independent` is the variance of one. `values` is by task and seed."""
+    tasks, seeds = values.shape
+    if seeds < 2 or tasks < 2 or not independent:
+        return 1.0
+    excess = max(float(values.mean(axis=0).var(ddof=1)) * tasks / independent - 1, 0)
+    # The excess is known only from the seeds, so it gets Student's allowance. A seed is always worth one trial.
+    return min(1 + excess * (critical(LEVEL, seeds) / critical(LEVEL, 10**6)) ** 2, tasks)
+
+
+def _bounds(hits: float, count: float, level: float) -> tuple[float, float]:
+    """Clopper and Pearson's. Each is wrong at most `level` of the time."""
+    from scipy.special import betaincinv
+
+    low = betaincinv(hits, count - hits + 1, level) if hits > 0 else 0
+    return float(low), float(betaincinv(hits + 1, count - hits, 1 - level) if hits < count else 1)
+
+
+def rate(outcomes: Floats) -> Estimate:
+    if not outcomes.size or math.isnan(share := float(outcomes.mean())):
+        return Estimate()
+    count = outcomes.size / _inflation(outcomes, share * (1 - share))
+    return Estimate(share, *_bounds(share * count, count, LEVEL / 2))
+
+
+class Gap(NamedTuple):
+    """One preset's outcomes against another's, on the same tasks and seeds."""
+
+    wins: float  # The share of trials in which only the first had the outcome.
+    losses: float
+    trials: float  # What they are worth, as independent ones.
+
+    @classmethod
+    def between(cls, first: Floats, second: Floats) -> Self:
+        gaps = first - second
+        wins, losses = float((gaps > 0).mean()), float((gaps < 0).mean())
+        return cls(wins, losses, gaps.size / _inflation(gaps, wins + losses))
+
+    @property
+    def value(self) -> float:
+        return self.wins - self.losses
+
+    def sign(self, level: float) -> int:
+        """1 or −1 if a two-sided sign test on the trials where they differ (McNemar's) finds a gap, and else 0."""
+        from scipy.special import betainc
+
+        fewer, more = sorted((self.wins * self.trials, self.losses * self.trials))
+        return int(np.sign(self.value)) if more and 2 * betainc(more, fewer + 1, 0.5) < level else 0
+
+    def bounds(self, level: float) -> tuple[float, float]:
+        """From those of the wins and the losses, added in quadrature. Each is wrong at most `level` of the time."""
+        (least_wins, most_wins), (least_losses, most_losses) = (
+            _bounds(share * self.trials, self.trials, level) for share in (self.wins, self.losses)
+        )
+        below = math.hypot(self.wins - least_wins, most_losses - self.losses)
+        return self.value - below, self.value + math.hypot(most_wins - self.wins, self.losses - least_losses)

@@ -1,0 +1,127 @@
+"""A sweep on real replies, of quality against variety, and a recommendation that is confirmed on fresh seeds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from samplers.analysis.comparison import Comparison
+from samplers.analysis.families import family_lines
+from samplers.analysis.ranking import MARGIN
+from samplers.analysis.row_sequence import spread
+from samplers.experiments.spec import Monitor, OfOnePreset, Result, Status
+from samplers.experiments.trials import Trials, for_the_source, journal_for, task_prompts
+from samplers.preset import Preset
+from samplers.sources.base import Source, live
+from samplers.tasks.task import Task
+from samplers.words import counted
+
+MOST_TASKS, FINALISTS = 48, 3
+SWEPT_REPLIES, CONFIRMING_REPLIES = 16, 48  # For each preset, at least.
+
+
+class RecommendSpec(OfOnePreset, frozen=True, kw_only=True):
+    more_prompts: tuple[str, ...] = ()
+    on_tasks: bool = False  # Rather than on the prompts.
+    tasks: tuple[Task, ...] = ()
+    reply_cap: int = 0
+    tired: tuple[str, ...] = ()
+    seed: int = 1
+
+
+class Point(NamedTuple):
+    preset: Preset
+    quality: float
+    looped: float
+    sameness: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecommendResult(Result[RecommendSpec]):
+    quality_measure: str = ""  # `passed`; or `derailed` or `looped`, of which quality is the rest.
+    own: Point | None = None
+    lines: Sequence[tuple[str, list[Point]]] = ()
+    finalists: Sequence[Preset] = ()
+    confirmation: Comparison | None = None  # Of the person's preset, and then the finalists.
+
+    @property
+    def chosen(self) -> int | None:
+        """Its place in `confirmation`."""
+        if not (found := self.confirmation):
+            return None
+        better = [at for at in range(1, len(found.estimates)) if found.gain(at)]
+        points = {at: _point(found, at, self.finalists[at - 1], self.quality_measure) for at in better}
+        mends = [at for at in better if found.gain(at) in ("passed", "looped", "derailed")]
+        if mends:
+            return max(mends, key=lambda at: (points[at].quality, -points[at].looped))
+        return min(better, key=lambda at: points[at].sameness, default=None)
+
+    @property
+    def preset(self) -> Preset | None:
+        return self.finalists[self.chosen - 1] if self.chosen else None
+
+
+def _point(found: Comparison, index: int, preset: Preset, measure: str) -> Point:
+    quality = found.value(index, measure) if measure == "passed" else 1 - found.value(index, measure)
+    return Point(preset, quality, found.value(index, "looped"), found.value(index, "sameness"))
+
+
+def _finalists(own: Point, others: Sequence[Point], measure: str) -> list[Preset]:
+    if measure == "passed":
+        return [point.preset for point in sorted(others, key=lambda one: (-one.quality, one.looped))[:FINALISTS]]
+    floor = max(point.quality for point in (own, *others)) - MARGIN
+    sound = [one for one in others if one.quality >= floor and (one.sameness < own.sameness or own.quality < floor)]
+    # The most varied may owe their place to luck, so some tamer ones go on too.
+    varied = sorted(sound, key=lambda point: point.sameness)[: max(math.ceil(len(sound) * 2 / 3), FINALISTS)]
+    return [varied[at].preset for at in spread(len(varied), FINALISTS)]
+
+
+def run(source: Source, spec: RecommendSpec, progress: Monitor) -> RecommendResult:
+    model = live(source, "A sweep on real replies needs")
+    (preset,), notes = for_the_source(model, [spec.preset])
+    tasks = [spec.tasks[at] for at in spread(len(spec.tasks), MOST_TASKS)]
+    prompts = task_prompts(model, spec.prompt, tasks, spec.reply_cap) if tasks else spec.prompts
+    lines, journal = family_lines(preset), journal_for(model, spec, progress)
+    presets = list(dict.fromkeys([preset, *(one for line in lines.values() for one in line)]))
+    trials = Trials(model, prompts, tasks, journal, progress)
+    progress.so_far = lambda status: RecommendResult(spec=spec, caveats=notes, status=status)
+
+    swept = range(spec.seed, spec.seed + max(math.ceil(SWEPT_REPLIES / len(prompts)), 2))
+    trials.write(presets, swept, progress.between(0, 0.65, f"Writing with {len(presets)} settings"))
+    found = trials.comparison()
+    known = (
+        name
+        for name in ("passed", "derailed", "looped")
+        if all(found.value(at, name) >= 0 for at in range(len(presets)))
+    )
+    measure = next(known)
+    points = {one: _point(found, at, one, measure) for at, one in enumerate(presets)}
+    own, *others = points.values()
+    finalists, fresh = _finalists(own, others, measure), max(math.ceil(CONFIRMING_REPLIES / len(prompts)), 8)
+    where = counted(len(prompts), "task" if tasks else "prompt")
+    where += f" of your {len(spec.tasks):,}, evenly spread" * (len(spec.tasks) > len(tasks))
+
+    def so_far(status: Status, confirmation: Comparison | None = None) -> RecommendResult:
+        return RecommendResult(
+            spec=spec,
+            quality_measure=measure,
+            own=own,
+            lines=[(name, [points[one] for one in line]) for name, line in lines.items()],
+            finalists=finalists,
+            confirmation=confirmation,
+            basis=f"{where}: {counted(len(swept), 'seed')} for each point"
+            + f", and {fresh} fresh ones to confirm" * bool(confirmation),
+            caveats=[*notes, *trials.problems()],
+            status=status,
+        )
+
+    progress.so_far = so_far
+    if finalists:
+        trials.start_afresh()
+        trials.write(
+            [preset, *finalists], range(swept.stop, swept.stop + fresh), progress.between(0.65, 1, "Confirming")
+        )
+    result = so_far("done", trials.comparison(tired=spec.tired) if finalists else None)
+    if journal:
+        journal.close()
+    return result

@@ -1,0 +1,136 @@
+"""Presets on the person's tasks, until it is settled which to use."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+from samplers.analysis.blame import Blame, blame
+from samplers.analysis.comparison import Outcomes
+from samplers.analysis.following import Seen, follow
+from samplers.analysis.grading import Grader, Sign
+from samplers.analysis.odds import compare_odds
+from samplers.analysis.ranking import LOOKS
+from samplers.analysis.statistics import LEVEL
+from samplers.engines.effect import ignores_seed
+from samplers.errors import LabError
+from samplers.experiments.compare import CompareResult, OfComparison, unknown_measures, with_judgements, with_odds
+from samplers.experiments.spec import Monitor, Status
+from samplers.experiments.trials import Trials, for_the_source, journal_for, task_prompts
+from samplers.runners.reroll import Grid, Reroll
+from samplers.sources.base import LiveSource, Progress, Source, live
+from samplers.sources.prefix import Prefix
+from samplers.sources.prompt import Prompt
+from samplers.tasks.task import Task
+from samplers.words import counted
+
+TRACED_FAILURES = 24  # For each preset. The page traces any other when it is opened.
+
+
+class TasksSpec(OfComparison, frozen=True, kw_only=True):
+    tasks: tuple[Task, ...] = ()
+    task_seeds: int = 0  # 0 runs until it is settled.
+    reply_cap: int = 0  # 0 leaves it to each task.
+
+
+class Fault(NamedTuple):
+    """Where one reply went wrong."""
+
+    task: int
+    reroll: Reroll
+    token: int
+    sign: Sign
+    blame: Blame
+
+
+@dataclass(frozen=True, kw_only=True)
+class TasksResult(CompareResult):
+    spec: TasksSpec
+    prompts: Sequence[Prompt]
+    level: float
+    faults: Sequence[Sequence[Fault]] = ()  # A sample, for each preset.
+
+
+def blame_at(source: LiveSource, reroll: Reroll, index: int, progress: Progress) -> Blame | None:
+    """None where the source does not settle the odds there."""
+    request = reroll.request
+    if not reroll.has_odds:
+        return None
+    try:
+        ((_, (seen,)),) = follow(
+            source, Prefix(request.context, reroll.tokens), [request.preset], {index}, progress, request.seed
+        )
+    except LabError:
+        return None
+    return blame(seen, reroll.tokens[index], request.preset, source.vocabulary) if isinstance(seen, Seen) else None
+
+
+def _faults(
+    source: LiveSource, grid: Grid, graders: Sequence[Grader], preset: int, progress: Progress
+) -> Iterator[Fault]:
+    """Seed by seed, so that a sample of them covers the tasks."""
+    for seed in range(len(grid[0])):
+        for task, (rows, grader) in enumerate(zip(grid, graders, strict=True)):
+            if (
+                grader.went_wrong(reroll := rows[seed][preset])
+                and reroll.has_odds
+                and (wrong := grader.wrong_token(reroll))
+            ):
+                if not (found := blame_at(source, reroll, wrong[0], progress)):
+                    return
+                yield Fault(task, reroll, *wrong, found)
+
+
+def _looks(spec: TasksSpec) -> Sequence[int]:
+    return [spec.task_seeds] if spec.task_seeds else [1] if all(map(ignores_seed, spec.presets)) else LOOKS
+
+
+def run(source: Source, spec: TasksSpec, progress: Monitor) -> TasksResult:
+    model, judge_server = live(source, "Tasks need"), spec.judge_server()
+    if not spec.tasks:
+        raise LabError("There are no tasks yet.")
+    (presets, notes), looks = for_the_source(model, spec.presets), _looks(spec)
+    prompts, level = task_prompts(model, spec.prompt, spec.tasks, spec.reply_cap), LEVEL / len(looks)
+    journal = journal_for(model, spec, progress)
+    trials = Trials(model, prompts, spec.tasks, journal, progress)
+
+    def so_far(status: Status) -> TasksResult:
+        """A run that ends early is measured at its last look. Later replies would favour those that end soonest."""
+        replies = trials.replies
+        comparison = (
+            trials.comparison(spec.unlikely, spec.tired, level) if trials.seeds and status != "running" else None
+        )
+        caveats = [*notes, *trials.problems(), *replies.caveats(status)]
+        if comparison:
+            caveats += unknown_measures(comparison, [one for rows in trials.finished for row in rows for one in row])
+        return TasksResult(
+            spec=spec,
+            replies=replies,
+            graders=trials.graders,
+            comparison=comparison,
+            prompts=prompts,
+            level=level,
+            basis=f"{counted(len(prompts), 'task')} and {counted(trials.seeds, 'seed')}" if comparison else "",
+            caveats=caveats,
+            status=status,
+        )
+
+    progress.so_far = so_far
+    for look in looks:
+        seeds = range(spec.seed + trials.seeds, spec.seed + look)
+        trials.write(
+            presets, seeds, progress.between(0, 1, f"Seeds {trials.seeds + 1} to {look}, of {looks[-1]} at most")
+        )
+        if Outcomes(trials.finished, trials.graders).ranking(level).is_final:
+            break
+    grid, tracing = trials.finished, progress.between(1, 1, "Tracing the failures")
+    odds = compare_odds(model, [row[0] for rows in grid for row in rows], presets, progress)
+    faults = [
+        list(islice(_faults(model, grid, trials.graders, at, tracing), TRACED_FAILURES)) for at in range(len(presets))
+    ]
+    result = with_judgements(
+        with_odds(replace(so_far("done"), faults=faults), odds), judge_server, grid, prompts, progress
+    )
+    if journal:
+        journal.close()
+    return result

@@ -1,0 +1,1 @@
+"""Tasks: prompts with checks on their answers."""
