@@ -11,7 +11,19 @@ from benchmarks.common import Bench
 from samplers.sources.starter import STARTER, get_starter
 from tests.support.tiny_models import LAYER_OF_AN_8B, PLAIN_TEMPLATE, quantised, write_tiny_model
 
-SECTIONS = ("sampling", "sweep", "rerolls", "server", "nudges", "size", "memory", "browser", "storage")
+SECTIONS = (
+    "sampling",
+    "sweep",
+    "rerolls",
+    "server",
+    "nudges",
+    "tasks",
+    "verdicts",
+    "size",
+    "memory",
+    "browser",
+    "storage",
+)
 
 
 @click.command()
@@ -33,9 +45,11 @@ def main(sections: tuple[str, ...], server: str | None, model: str, quantisation
             path = quantised(path, folder / f"{quantisation}.gguf", quantisation)
         os.environ["SAMPLER_LAB_HOME"] = name
         bench = Bench(path, server, folder)
-        for section in sections or [name for name in SECTIONS if server or name not in ("server", "nudges")]:
-            print(f"\n## {section}\n\n| Work | Peer | Sampler Lab | Ratio | Goal |\n|---|---|---|---|---|", flush=True)
-            import_module(f"benchmarks.{section}").run(bench)
+        for section in sections or [name for name in SECTIONS if server or name not in ("server", "nudges", "tasks")]:
+            module = import_module(f"benchmarks.{section}")
+            headings = getattr(module, "HEADINGS", "Work, Peer, Sampler Lab, Ratio, Goal").split(", ")
+            print(f"\n## {section}\n\n| {' | '.join(headings)} |\n{'|---' * len(headings)}|", flush=True)
+            module.run(bench)
 
 
 main()

@@ -1,5 +1,6 @@
 """Why a token was drawn rather than the model's favourite, and which stage did it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from samplers.preset import Preset
 from samplers.words import listed, percent
 
 SURE, DOUBTFUL = 0.9, 0.5  # A token is overruled when the model gives it over the first, and a preset under the second.
+RIVALS = 20
 NOTICEABLE = 0.05  # A smaller fall in a token's odds is not laid to a stage.
 
 
@@ -45,19 +47,31 @@ class Blame(NamedTuple):
     sentence: str
 
 
-def blame(seen: Seen, token: int, preset: Preset, vocabulary: Vocabulary) -> Blame:
+def blame(
+    seen: Seen, token: int, preset: Preset, vocabulary: Vocabulary, is_right: Callable[[int], bool] | None = None
+) -> Blame:
+    """A stage is blamed where the better token lost odds, and the drawn one gained them.
+
+    The better token is the likeliest right one, where that can be told, and else the model's favourite.
+    """
+
     def quoted(one: int) -> str:
         return "the end of the reply" if one in vocabulary.end_tokens else repr(vocabulary.text(one))
 
-    favourite, drawn = seen.favourite, quoted(token)
-    (before, after), (own_before, own_after) = seen.chances(favourite), seen.chances(token)
-    if own_before >= before:
-        return Blame("", f"The model itself liked {drawn} best ({percent(before)}), so no stage chose it.")
-    liked = f"The model gave {quoted(favourite)} {percent(before)}, and {drawn} {percent(own_before)}."
-    if after < before - NOTICEABLE or not after:
-        stage = lowering_stage(seen, favourite)
-        moved = f"left them {percent(after)} and {percent(own_after)}"
-        return Blame(stage, f"{liked} The preset {moved}, mostly through {stage_in_words(stage, preset)}.")
-    return Blame(
-        "", f"{liked} No stage worked against the favourite: {drawn} was a chance draw, at {percent(own_after)}."
+    (favourite, *_), drawn, (own_before, own_after) = (
+        (rivals := seen.likeliest(RIVALS)),
+        quoted(token),
+        seen.chances(token),
     )
+    if token == favourite:
+        return Blame("", f"The model itself liked {drawn} best ({percent(own_before)}), so no stage is to blame.")
+    better = next((one for one in rivals if one != token and is_right(one)), None) if is_right else favourite
+    if better is None:
+        return Blame("", f"None of the model's {len(rivals)} likeliest tokens was right, so no stage is to blame.")
+    before, after = seen.chances(better)
+    liked = f"The model gave {'the right token, ' * bool(is_right)}{quoted(better)}{',' * bool(is_right)} {percent(before)}, and {drawn} {percent(own_before)}."
+    moved = f"The preset left them {percent(after)} and {percent(own_after)}"
+    if after < before - NOTICEABLE and not own_after <= own_before:
+        stage = lowering_stage(seen, better)
+        return Blame(stage, f"{liked} {moved}, mostly through {stage_in_words(stage, preset)}.")
+    return Blame("", f"{liked} {moved}, so this was a chance draw, and no stage is to blame.")

@@ -94,14 +94,16 @@ class Comparison:
 def over_seeds(values: Sequence[Mapping[str, Floats]]) -> tuple[list[dict[str, Estimate]], list[dict[str, bool]]]:
     """Identical presets are called different in at most 5% of runs, over all these tests together."""
     names, seeds = list(values[0]), len(next(iter(values[0].values())))
-    threshold = critical(LEVEL / (len(names) * max(len(values) - 1, 1)), seeds)
+    weights = {name: len(names) - 1 if name == "sameness" else 1 for name in names}  # Advice on prose rests on it.
+    tests = sum(weights.values()) * max(len(values) - 1, 1)
+    thresholds = {name: critical(LEVEL * weight / tests, seeds) for name, weight in weights.items()}
     estimates, differences = [], []
     for own in values:
         shares = {name: "%" in (MEASURES.get(name) or ROW_MEASURES[name]).style for name in names}
         estimates.append({name: Estimate.of(*over_pairs(own[name]), seeds, shares[name]) for name in names})
         gaps = {name: over_pairs(own[name] - values[0][name]) for name in names} if seeds >= MIN_SEEDS else {}
         differences.append(
-            {name: gap > 0 for name, (gap, error) in gaps.items() if abs(gap) > threshold * error + 1e-6}
+            {name: gap > 0 for name, (gap, error) in gaps.items() if abs(gap) > thresholds[name] * error + 1e-6}
         )
     return estimates, differences
 

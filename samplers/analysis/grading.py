@@ -1,6 +1,7 @@
 """What can be said of one reply by itself: whether it passes its checks, and whether it loops."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -65,6 +66,22 @@ class Grader:
 
     def went_wrong(self, reroll: Reroll) -> bool:
         return self.passed(reroll) is False or self.grade(reroll).looped
+
+    def right_tokens(self, reroll: Reroll, index: int) -> Callable[[int], bool] | None:
+        """Where a check points to that token: whether another would have kept the answer on its way."""
+        failed, vocabulary = self.grade(reroll).failed, reroll.vocabulary
+        if not failed or self.wrong_token(reroll) != (index, "check"):
+            return None
+        before = vocabulary.decode(reroll.tokens[:index])
+
+        def is_right(token: int) -> bool:
+            is_end = token in vocabulary.end_tokens
+            answer = self._answer(before + ("" if is_end else vocabulary.text(token)))[1]
+            if is_end or not vocabulary.text(token).strip():
+                return is_end and failed.kind.passes(answer, failed.value)
+            return failed.kind.passes(answer, failed.value) or failed.kind.fails_at(answer, failed.value) == len(answer)
+
+        return is_right
 
     def wrong_token(self, reroll: Reroll) -> tuple[int, Sign] | None:
         """Where a check or a loop points; or else the pick that strays furthest from the model's favourite."""

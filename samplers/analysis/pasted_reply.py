@@ -56,8 +56,8 @@ class PastedReply:
             raise LabError(
                 "Replaying needs a GGUF or a llama-server, since this server does not split text into tokens."
             )
-        # An editor adds the last line break, and the model wrote no carriage returns.
-        self.text = text = text.replace("\r\n", "\n").rstrip("\n")
+        # Editors add carriage returns and a last line break. A last space would be cut off from its word.
+        self.text = text = text.replace("\r\n", "\n").rstrip()
         if not text.strip() or len(text) > MOST_CHARACTERS:
             raise LabError(
                 f"The reply is {'empty' if not text.strip() else f'over {MOST_CHARACTERS:,} characters long'}."

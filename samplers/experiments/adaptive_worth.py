@@ -19,7 +19,7 @@ from samplers.sources.base import LiveSource, Source
 TARGETS = np.round(np.arange(0.1, 1.01, 0.1), 1)
 DECAYS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 CALM = 0.1  # A smaller swing of the adapted target is calm enough.
-REPLIES_FOLLOWED, REPLIES_COMPARED = 4, 24
+REPLIES_FOLLOWED, REPLIES_COMPARED = 4, 32
 
 
 class WorthSpec(AlongRows, frozen=True, kw_only=True):

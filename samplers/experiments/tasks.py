@@ -51,7 +51,7 @@ class TasksResult(CompareResult):
     faults: Sequence[Sequence[Fault]] = ()  # A sample, for each preset.
 
 
-def blame_at(source: LiveSource, reroll: Reroll, index: int, progress: Progress) -> Blame | None:
+def blame_at(source: LiveSource, reroll: Reroll, index: int, grader: Grader | None, progress: Progress) -> Blame | None:
     """None where the source does not settle the odds there."""
     request = reroll.request
     if not reroll.has_odds:
@@ -62,7 +62,12 @@ def blame_at(source: LiveSource, reroll: Reroll, index: int, progress: Progress)
         )
     except LabError:
         return None
-    return blame(seen, reroll.tokens[index], request.preset, source.vocabulary) if isinstance(seen, Seen) else None
+    is_right = grader.right_tokens(reroll, index) if grader else None
+    return (
+        blame(seen, reroll.tokens[index], request.preset, source.vocabulary, is_right)
+        if isinstance(seen, Seen)
+        else None
+    )
 
 
 def _faults(
@@ -76,7 +81,7 @@ def _faults(
                 and reroll.has_odds
                 and (wrong := grader.wrong_token(reroll))
             ):
-                if not (found := blame_at(source, reroll, wrong[0], progress)):
+                if not (found := blame_at(source, reroll, wrong[0], grader, progress)):
                     return
                 yield Fault(task, reroll, *wrong, found)
 
@@ -118,13 +123,12 @@ def run(source: Source, spec: TasksSpec, progress: Monitor) -> TasksResult:
     progress.so_far = so_far
     for look in looks:
         seeds = range(spec.seed + trials.seeds, spec.seed + look)
-        trials.write(
-            presets, seeds, progress.between(0, 1, f"Seeds {trials.seeds + 1} to {look}, of {looks[-1]} at most")
-        )
+        activity = f"Seeds {trials.seeds + 1} to {look}" + f", of {looks[-1]} at most" * (len(looks) > 1)
+        trials.write(presets, seeds, progress.between(trials.seeds / looks[-1], look / looks[-1], activity))
         if Outcomes(trials.finished, trials.graders).ranking(level).is_final:
             break
     grid, tracing = trials.finished, progress.between(1, 1, "Tracing the failures")
-    odds = compare_odds(model, [row[0] for rows in grid for row in rows], presets, progress)
+    odds = compare_odds(model, [row[0] for rows in grid for row in rows], presets, progress.between(1, 1))
     faults = [
         list(islice(_faults(model, grid, trials.graders, at, tracing), TRACED_FAILURES)) for at in range(len(presets))
     ]

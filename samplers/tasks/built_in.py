@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import cache
 from random import Random
 from typing import NamedTuple
 
@@ -36,7 +37,9 @@ def _copy(chance: Random, number: int) -> Task:
 
 def _json(chance: Random, _number: int) -> Task:
     names, ages, cities = chance.sample(NAMES, 2), chance.sample(range(18, 90), 2), chance.sample(CITIES, 2)
-    example, own = ({"name": name, "age": age, "city": city} for name, age, city in zip(names, ages, cities, strict=True))
+    example, own = (
+        {"name": name, "age": age, "city": city} for name, age, city in zip(names, ages, cities, strict=True)
+    )
     ask, check = "Write as JSON only: {} is {} and lives in {}.", Check("json", json.dumps({"const": own}))
     return _after_example(ask, [*example.values()], json.dumps(example), [*own.values()], check)
 
@@ -77,6 +80,7 @@ SETS = {
 }
 
 
+@cache
 def built_in(name: str, variant: int = 1) -> tuple[Task, ...]:
     chance, tasks = Random(variant), dict[Task, None]()
     for make, count in SETS[name].parts.items():
@@ -84,3 +88,8 @@ def built_in(name: str, variant: int = 1) -> tuple[Task, ...]:
         while len(tasks) < wanted:
             tasks[make(chance, number)], number = None, number + 1
     return tuple(tasks)
+
+
+def set_name(tasks: tuple[Task, ...]) -> str:
+    """Empty for the person's own tasks."""
+    return next((name for name in SETS if built_in(name) == tasks), "")

@@ -38,7 +38,9 @@ def _leaves_copy_at(answer: str, wanted: str) -> int | None:
     length = 0
     while length < len(wanted) and wanted[: length + 1] in answer:
         length += 1
-    return answer.index(wanted[:length]) + length if length >= min(3, max(len(wanted) // 2, 2)) else None
+    if length >= min(3, max(len(wanted) // 2, 2)):
+        return answer.index(wanted[:length]) + length
+    return Prefix.similarity(answer, wanted) or None  # A shorter start counts only where the answer opens with it.
 
 
 def _read_number(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -66,14 +67,17 @@ class Task(Struct, frozen=True, omit_defaults=True):
         row = {"name": self.name, "prompt": self.prompt, "max_tokens": str(self.max_tokens or "")}
         if self.messages:
             row["messages"] = _as_text([{"role": turn.role, "content": turn.content} for turn in self.messages])
-        for name in dict.fromkeys(check.name for check in self.checks):
-            values = [check.value or "true" for check in self.checks if check.name == name]
-            row[name] = values[0] if len(values) == 1 else _as_text(values)
+        seen: Counter[str] = Counter()
+        for check in self.checks:
+            seen[check.name] += 1
+            row[check.name + f" {seen[check.name]}" * (seen[check.name] > 1)] = check.value or "true"
         return {name: value for name, value in row.items() if value}
 
 
 def field_name(written: Any) -> str:
+    """A table can have one check several times, as "contains" and "contains 2"."""
     name = re.sub(r"[\s-]+", "_", str(written).strip().lower())
+    name = once if (once := re.sub(r"_?\d+$", "", name)) in ("contains", "regex", "expected") else name
     return _ALIASES.get(name, name)
 
 

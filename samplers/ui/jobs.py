@@ -21,7 +21,7 @@ class Stopped(BaseException):
 class Job(Monitor):
     def __init__(self, work: Callable[["Job"], Any], after: "Job | None" = None, stopped: bool = False) -> None:
         """It starts when `after` has ended, so that a dragged slider cannot pile up threads."""
-        super().__init__(resumes=True)
+        super().__init__()
         self.share, self.activity, self.error, self.reports = 0.0, "", "", 0
         self.result: Any = None
         self.stopped, self.started, self.seconds = stopped, time.monotonic(), 0.0
@@ -91,7 +91,12 @@ class ExperimentJob(Job):
         self._source: Source | None = source
         self._outcome: Outcome | None = previous._outcome if previous else None
         self._next_look, self._stored, self._lock = 0.0, set[Reroll](), Lock()
-        super().__init__(lambda job: experiment(kind).run(source, spec, job), previous, stopped)
+
+        def work(job: Job) -> Any:
+            job.resumes = kind == "recommend"  # The other kinds' replies are saved with the tab.
+            return experiment(kind).run(source, spec, job)
+
+        super().__init__(work, previous, stopped)
 
     def _take(self, result: Result[Any]) -> Outcome:
         source, replies = self._source, getattr(result, "replies", None)

@@ -23,7 +23,7 @@ from samplers.ui import source_pool
 from samplers.ui.jobs import ExperimentJob, Job
 
 SETTLE_SECONDS, NOTICE_SECONDS = 0.3, 8
-COSTLY_KINDS = ("goal", "verify", "cost")  # They take long, and hold no tokens of a source that has closed.
+COSTLY_KINDS = ("goal", "verify", "cost", "recommend", "loop_fix")  # They take long, and need no open source to show.
 UNDO_STEPS = 100
 RETRY_SAVING_SECONDS = 5
 

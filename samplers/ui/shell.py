@@ -62,6 +62,6 @@ def show(kind: type["Panel"]) -> None:
     request = _component()(key=f"panel_{kind.__name__}", data=data, on_request_change=lambda: None).request
     if request in st.session_state.pages:
         st.switch_page(st.session_state.pages[request])
-    if dialog := next(iter(pressed), request if request in TOOLBAR else None):
+    if dialog := next(iter(pressed), request if request in (*TOOLBAR, "tasks") else None):
         st.session_state.draft = {"opened": st.session_state.runs}  # What a dialog holds until it closes.
         import_module(f"samplers.ui.dialogs.{dialog}").open_dialog(panel)

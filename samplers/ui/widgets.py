@@ -69,6 +69,13 @@ def text_box(label: str, value: str, name: str, *arguments: Any, **attributes: A
     )
 
 
+def text_area(label: str, value: str, name: str, *arguments: Any) -> h.Node:
+    """HTML drops a line break that comes first in one, so it is given one to drop."""
+    return h.textarea(action(name, *arguments), placeholder=label, aria_label=label, rows=3, maxlength=200_000)[
+        "\n" + value
+    ]
+
+
 def table(headings: Sequence[h.Node], rows: Iterable[Sequence[Any]]) -> h.Element:
     head = h.thead[h.tr[[h.th(scope="col")[heading] if heading else h.td for heading in headings]]]
     return h.table[head, h.tbody[[h.tr[[h.td[cell] for cell in row]] for row in rows]]]

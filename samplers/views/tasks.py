@@ -17,10 +17,10 @@ from samplers.words import counted, percent
 
 TASKS_LISTED, TITLE_LENGTH = 10, 60
 _SIGNS: dict[Sign, str] = {
-    "check": "Here it leaves the right answer.",
-    "loop": "Here it starts to repeat.",
-    "sure": "The check points to no one token. Here it first passes over one that the model was sure of.",
-    "unlikely": "The check points to no one token. This is its least likely pick.",
+    "check": "It leaves the right answer at the boxed token.",
+    "loop": "It starts to repeat at the boxed token.",
+    "sure": "The check points to no one token. The boxed one is the first to pass over one that the model was sure of.",
+    "unlikely": "The check points to no one token. The boxed one is its least likely pick.",
 }
 
 
@@ -51,8 +51,8 @@ def scores(result: TasksResult) -> dict[int, list[Score]]:
     }
 
 
-def where_it_went_wrong(sign: Sign, blame: Blame | None) -> str:
-    return f"{_SIGNS[sign]} {blame.sentence if blame else 'This source does not give the odds there.'}"
+def where_it_went_wrong(sign: Sign | None, blame: Blame | None) -> str:
+    return f"{_SIGNS[sign] if sign else ''} {blame.sentence if blame else 'This source does not give the odds there.'}".strip()
 
 
 def _example(fault: Fault) -> str:
@@ -72,8 +72,10 @@ def _causes(result: TasksResult) -> list[str]:
             for stage, count in stages:
                 example = next(fault for fault in faults if fault.blame.stage == stage)
                 name = stage_in_words(stage, example.reroll.request.preset)
-                sentences.append(f"{start} {name} worked against the model's favourite in {count}. {_example(example)}")
-            sentences += [f"{start} none came from a stage working against the model's favourite."] * (not stages)
+                sentences.append(f"{start} {count} came from {name}. {_example(example)}")
+            sentences += [f"{start} none came from a stage: they were the model's own choice, or chance."] * (
+                not stages
+            )
     return sentences
 
 
@@ -164,7 +166,8 @@ def as_json(result: TasksResult) -> dict[str, Any]:
             "position": fault.token,
             "token": fault.reroll.vocabulary.text(fault.reroll.tokens[fault.token]),
             "stage": fault.blame.stage or None,
-            "message": where_it_went_wrong(fault.sign, fault.blame),
+            "found_by": fault.sign,
+            "message": fault.blame.sentence,
         }
         for preset, own in enumerate(result.faults)
         for fault in own

@@ -11,8 +11,11 @@ from samplers.experiments.spec import LETTERS
 from samplers.registry import EXPERIMENTS
 from samplers.ui import widgets as w
 from samplers.ui.panels.controls import ControlsPanel
+from samplers.ui.panels.panel import Pace
 from samplers.ui.session import Notice
 from samplers.views.view import View
+
+PACES: dict[str, Pace] = {"first_token": "instant", "adaptive_worth": "settled"}
 
 
 class Adaptive(ControlsPanel):
@@ -42,7 +45,7 @@ class Adaptive(ControlsPanel):
             for kind, one in EXPERIMENTS.items()
             if (one.page, one.tab) == (self.page, self.tab) and kind != "adaptive"
         )
-        lower = self.experiment(kind, "instant" if kind == "first_token" else None)
+        lower = self.experiment(kind, PACES.get(kind))
 
         def along(_: Any, view: View) -> h.Node:
             return [self.chart(chart, "step", "Click a point to select its step.") for chart in view.charts[:1]]
@@ -51,12 +54,23 @@ class Adaptive(ControlsPanel):
             return [self.chart(chart) for chart in view.charts[1:]]
 
         def beside(_: Any, view: View) -> h.Node:
-            tables = [h.div(".stack")[w.view_table(table)] for table in view.tables if table.audience == "all"]
+            tables = [
+                h.div(".stack.scroll", tabindex=0)[w.view_table(table)]
+                for table in view.tables
+                if table.audience == "all"
+            ]
             return [[self.chart(chart) for chart in view.charts], tables]
+
+        def answer(_: Any, view: View) -> h.Node:
+            return [
+                w.verdict(view.verdict),
+                h.p(style="flex: none")[" ".join(view.sentences), " ", h.span(".muted.small")[view.footnote]],
+            ]
 
         own_caveats = course.outcome.view.caveats if course.outcome else []
         caveats = [text for text in lower.outcome.view.caveats if text not in own_caveats] if lower.outcome else []
         return [
+            self.outcome(lower, answer, notes=False) if kind == "adaptive_worth" and lower.outcome else None,
             self.outcome(course, along),
             h.div(".row")[
                 w.tabs(self.tabs, self.tab, "tab"),

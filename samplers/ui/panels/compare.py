@@ -6,7 +6,7 @@ import htpy as h
 
 from samplers.analysis.text_measures import unlikely_picks
 from samplers.errors import LabError
-from samplers.experiments.blind import BlindResult
+from samplers.experiments.blind import BlindResult, BlindSpec
 from samplers.experiments.compare import CompareResult
 from samplers.experiments.openings import OpeningsResult
 from samplers.experiments.position import Cursor, PositionResult
@@ -15,8 +15,10 @@ from samplers.figures.style import visible
 from samplers.sources.base import Spelling
 from samplers.ui import widgets as w
 from samplers.ui.panels.panel import Shown
-from samplers.ui.panels.replies import ON_A_DUMP, RepliesPanel
-from samplers.views.compare import about, estimate_in_words
+from samplers.ui.panels.replay import ReplayView
+from samplers.ui.panels.replies import ON_A_DUMP
+from samplers.ui.panels.tasks import TasksView
+from samplers.views.compare import about, estimate_in_words, habits, measured
 from samplers.views.view import View
 from samplers.words import percent
 
@@ -26,7 +28,7 @@ TEXTS_HINT = (
 )
 
 
-class Compare(RepliesPanel):
+class Compare(TasksView, ReplayView):
     page = "compare"
 
     @property
@@ -34,13 +36,13 @@ class Compare(RepliesPanel):
         return ("Texts", *super().tabs)
 
     def body(self) -> h.Node:
-        if self.tab == "Openings":
-            return self._openings()
+        if own_view := {"Openings": self._openings, "Tasks": self.tasks_view, "Replay": self.replay_view}.get(self.tab):
+            return own_view()
         if self.tab == "Blind test" and not self.can_write:
             return self.beside_controls(self.needs_model("A blind test needs texts that the presets wrote."))
         seeds = w.number("Seeds", self.workspace.seeds, "whole", "seeds", "The number of seeds", style="width: 2.6em")
         if self.tab == "Blind test":
-            main = self.outcome(self.experiment("blind"), self._blind)
+            main: h.Node = [self._duel(), self.outcome(self.experiment("blind"), self._blind)]
         elif self.tab == "Measures":
             main = self.outcome(self.experiment("compare", "settled"), self._measures)
         else:
@@ -133,12 +135,10 @@ class Compare(RepliesPanel):
         found, presets = result.comparison, result.spec.presets
         if found is None:
             return [w.verdict(view.verdict), h.div(".fill")]
-        has_texts = result.replies.recorded is None
+        has_texts, values = result.replies.recorded is None, measured(result, found)
 
         def cell(index: int, name: str) -> h.Node:
-            value, span = estimate_in_words(
-                found.estimates[index][name], about(name, result).style, found.differences[index].get(name)
-            )
+            value, span = estimate_in_words(*values[index][name], about(name, result).style)
             link = w.button(value, "read_unlikely", index, class_="link", title="Read them in place")
             return [h.b[link if name == "unlikely" and has_texts else value], h.span(".muted.small")[f" {span}"]]
 
@@ -149,13 +149,9 @@ class Compare(RepliesPanel):
             ]
 
         rows: list[list[h.Node]] = [
-            [heading(name), *(cell(i, name) for i in range(len(presets)))] for name in found.estimates[0]
+            [heading(name), *(cell(i, name) for i in range(len(presets)))] for name in values[0]
         ]
-        if found.phrases:
-            phrases = (
-                [h.p(".small")[f"“{phrase}” ×{times}"] for phrase, times in own[:3]] or "none" for own in found.phrases
-            )
-            rows.append(["Stock phrases", *phrases])
+        rows += [[name, *([h.p(".small")[one] for one in own] for own in row)] for name, row in habits(found).items()]
         table = w.table(["Measure", *([w.letter(i), " ", preset.name] for i, preset in enumerate(presets))], rows)
         note = h.div(".row.wrap")[
             h.p(".muted.small.grow")[f"{view.tables[0].title}. These are proxies for what a reader notices."],
@@ -163,7 +159,14 @@ class Compare(RepliesPanel):
         ]
         return [
             w.verdict(view.verdict),
-            w.scrolling("Measures", table, note, h.div(".tiles")[map(self.chart, view.charts)]),
+            w.scrolling(
+                "Measures",
+                [h.p[sentence] for sentence in view.sentences],
+                table,
+                note,
+                [self.prose_options(), h.div(".row")[self.downloads(self.on_screen[0])]] if has_texts else None,
+                h.div(".tiles")[map(self.chart, view.charts)],
+            ),
         ]
 
     def _openings(self) -> h.Node:
@@ -189,6 +192,15 @@ class Compare(RepliesPanel):
             w.button("Follow whole words", "set_field", "depth", 0) if depth and self.can_write else None,
         ]
         return self.beside_controls(h.p(".muted.small")[note], self.outcome(shown, trees), beside_tabs=tools)
+
+    def _duel(self) -> h.Node:
+        contenders = self.workspace.spec(BlindSpec).contenders
+        if len(contenders) == len(self.workspace.presets):
+            return None
+        return h.div(".row")[
+            h.span(".muted")[f"Only {' and '.join(LETTERS[at] for at in contenders)} are in this test."],
+            w.button("Test every preset against A", "end_duel"),
+        ]
 
     def _blind(self, result: BlindResult, view: View) -> h.Node:
         if result.status == "running":
@@ -221,6 +233,9 @@ class Compare(RepliesPanel):
                 w.button("No preference", "vote", current.id, None),
                 w.button("Finish and see the tally", "set_field", "revealed", True),
             ],
+            h.p(".prose.scroll.muted", dir="auto", tabindex=0, style="flex: none; max-height: 6em")[
+                h.b["Prompt: "], result.spec.prompts[current.prompt].last_text[-2000:]
+            ],
             h.div(".columns.fill", style="max-height: 26em")[sides],
         ]
 
@@ -237,6 +252,9 @@ class Compare(RepliesPanel):
             raise LabError(f"{LETTERS[index]} made no very unlikely pick in these rerolls.")
         self.session.adjust(cursor=first)
         self.on_tab("Texts")
+
+    def on_end_duel(self) -> None:
+        self.on_set_field("duel", ())
 
     def on_unpick(self) -> None:
         self.session.adjust(cursor=None, path=Spelling())

@@ -15,7 +15,7 @@ from samplers.notebook.entry import Entry, Part, new_entry
 from samplers.notebook.workspace import Workspace
 from samplers.registry import experiment, tabs_of
 from samplers.sources import SAMPLES
-from samplers.sources.base import LiveSource, Progress, Source, no_progress
+from samplers.sources.base import LiveSource, Progress, Source, live, no_progress
 from samplers.sources.spec import SourceSpec
 from samplers.sources.starter import get_starter, starter_path
 from samplers.ui import widgets as w
@@ -80,6 +80,10 @@ class Panel:
         if self.session.source is None:
             raise LabError("The source is still loading.")
         return self.session.source
+
+    @property
+    def model(self) -> LiveSource:
+        return live(self.source, "This needs")
 
     @property
     def can_write(self) -> bool:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import htpy as h
+import msgspec
 import numpy as np
 from markupsafe import escape
 
@@ -19,13 +20,16 @@ from samplers.experiments.position import Cursor, PositionResult, Side
 from samplers.experiments.replies import Branch, Replies
 from samplers.experiments.spec import LETTERS
 from samplers.figures.style import visible
+from samplers.registry import experiment
 from samplers.runners.reroll import Reroll
 from samplers.sources.base import LiveSource, Spelling
 from samplers.sources.prefix import Prefix
+from samplers.sources.servers.connection import clean_address
 from samplers.ui import widgets as w
 from samplers.ui.panels.controls import ControlsPanel
 from samplers.ui.panels.panel import Shown
 from samplers.ui.session import Session
+from samplers.views.exports import records_csv
 from samplers.words import percent
 
 RIVALS = 6
@@ -108,6 +112,55 @@ class RepliesPanel(ControlsPanel):
             ),
         ]
 
+    def downloads(self, shown: Shown) -> h.Node:
+        if not shown.outcome or shown.running or shown.is_stale or not self.can_write:
+            return None
+        address = f"lab/{self.session.token}/{type(self).__name__}/replies"
+        return [
+            h.a(".button", href=f"{address}.{kind}", download=True)[f"Replies as {kind.upper()}"]
+            for kind in ("csv", "json")
+        ]
+
+    def download(self, what: str) -> tuple[str, str]:
+        shown = self.on_screen[0]
+        rows = experiment(shown.kind).records(shown.result)
+        return (
+            ("replies.csv", records_csv(rows))
+            if what.endswith("csv")
+            else ("replies.json", msgspec.json.encode(rows).decode())
+        )
+
+    def prose_options(self) -> h.Node:
+        workspace = self.workspace
+        return h.details[
+            h.summary["For prose: your tired phrases, and a model as judge"],
+            h.div(".stack")[
+                w.text_area("Phrases that you are tired of, one a line", "\n".join(workspace.tired), "tired"),
+                h.div(".row")[
+                    w.text_box(
+                        "The judge's server, such as http://127.0.0.1:8080",
+                        workspace.judge,
+                        "judge",
+                        "judge",
+                        class_="grow",
+                    ),
+                    w.text_box(
+                        "Its model, if it has several", workspace.judge_model, "judge", "judge_model", class_="grow"
+                    ),
+                ],
+                h.p(".muted.small")[
+                    "The prompts and replies are sent to that server, which is asked which reply is better."
+                ],
+            ],
+        ]
+
+    def on_tired(self, text: str) -> None:
+        self.session.change(tired=tuple(line.strip() for line in text.splitlines() if line.strip()))
+        self.hurry()
+
+    def on_judge(self, field: str, text: str) -> None:
+        self.on_set_field(field, clean_address(text) if field == "judge" and text.strip() else text.strip())
+
     def collect(self, replies: Shown, branch: Shown | None) -> None:
         """Notes which texts are on the page."""
         self.texts = {
@@ -124,9 +177,17 @@ class RepliesPanel(ControlsPanel):
     def reroll_at(self, cursor: Cursor | None) -> Reroll | None:
         return self.texts.get(cursor.at(0)) if cursor else None
 
-    def text(self, start: Cursor, replies: Replies, parted: int | None = None, rare_below: float = 0) -> h.Element:
+    def text(
+        self,
+        start: Cursor,
+        replies: Replies,
+        parted: int | None = None,
+        rare_below: float = 0,
+        picked: int | None = None,
+    ) -> h.Element:
         reroll, cursor = self.texts[start], self.workspace.cursor
-        picked = cursor.index if cursor and cursor.at(0) == start else None
+        if picked is None and self.tab != "Tasks" and cursor and cursor.at(0) == start:
+            picked = cursor.index
         spans = (
             _written(reroll, len(reroll.picks), reroll.finish, picked, parted, rare_below)
             if replies.recorded is None

@@ -1,5 +1,6 @@
 """The Sweep page."""
 
+from dataclasses import replace as replace_fields
 from typing import Any
 
 import htpy as h
@@ -11,7 +12,8 @@ from samplers.analysis.variation import slider_range, variable_keys, varied
 from samplers.engines.summary import summary_of
 from samplers.errors import LabError
 from samplers.experiments.goal import GoalResult
-from samplers.experiments.spec import LETTERS
+from samplers.experiments.recommend import RecommendResult
+from samplers.experiments.spec import LETTERS, MOST_IN_THE_APP
 from samplers.experiments.sweep import Axis
 from samplers.parameters import MAIN_KEYS, PARAMETERS
 from samplers.preset import Preset
@@ -19,6 +21,7 @@ from samplers.ui import widgets as w
 from samplers.ui.panels.controls import ControlsPanel
 from samplers.ui.session import Notice
 from samplers.views.view import View
+from samplers.words import counted
 
 AIMS = {"goals": "Reach goals", "like": "Behave like another preset", "carry": "Carry it from another model"}
 RELATIONS = {
@@ -36,7 +39,43 @@ class Sweeps(ControlsPanel):
     page = "sweep"
 
     def body(self) -> h.Node:
-        return self.beside_controls(self._sweep() if self.tab == "Sweep" else self._goal())
+        return self.beside_controls(
+            {"Sweep": self._sweep, "Find a preset": self._recommend}.get(self.tab, self._goal)()
+        )
+
+    def _recommend(self) -> h.Node:
+        workspace, letter = self.workspace, LETTERS[self.workspace.focus]
+        if not self.can_write:
+            return self.needs_model("Finding a preset compares the replies that many settings write.")
+        on_tasks = workspace.on_tasks and bool(workspace.tasks)
+        shown = self.experiment("recommend", "asked", on_tasks=on_tasks, tasks=workspace.tasks * on_tasks)
+        places = {"": f"on my {counted(len(workspace.prompts), 'prompt')}"}
+        places |= {"tasks": f"on my {counted(len(workspace.tasks), 'task')}"} if workspace.tasks else {}
+
+        def found(result: RecommendResult, view: View) -> h.Node:
+            ways = [w.button(f"Load into {letter}", "use"), w.button("Blind test", "blind")]
+            tables = [w.view_table(table) for table in view.tables if table.audience == "all"]
+            charts = [h.div(".stack", style="height: 24em")[self.chart(chart)] for chart in view.charts]
+            return [
+                w.verdict(view.verdict, ways if result.preset and not shown.is_stale else None),
+                w.scrolling("Find a preset", charts, [h.p[sentence] for sentence in view.sentences], tables),
+            ]
+
+        about = (
+            f"This writes real replies with about 25 settings in place of preset {letter}, from each family of samplers. "
+            "It then checks the most promising on fresh seeds, and recommends one only if it holds up."
+        )
+        return [
+            h.div(".row")[
+                w.button(f"Find a better preset than {letter}", "ask", "recommend", class_="primary"),
+                w.select("Where", places, "tasks" if on_tasks else "", "where"),
+                w.button("Edit or load tasks", "open", "tasks"),
+                h.b["Out of date: the preset, prompt or tasks have changed."]
+                if shown.is_stale and shown.is_behind
+                else None,
+            ],
+            self.outcome(shown, found) if shown.job else w.empty_state(about),
+        ]
 
     def _axis_row(self, index: int) -> h.Node:
         axes, keys = self.workspace.axes, {key: PARAMETERS[key].label for key in variable_keys(self.workspace.preset)}
@@ -201,5 +240,20 @@ class Sweeps(ControlsPanel):
 
     def on_use(self) -> None:
         shown = self.on_screen[0]
-        if not shown.is_stale and shown.result.preset:
-            self._take(self.workspace.preset.updated(**shown.result.preset.values))
+        if not shown.is_stale and (found := shown.result.preset):
+            self._take(replace_fields(self.workspace.preset, engine=found.engine, values=found.values))
+
+    def on_where(self, place: str) -> None:
+        self.session.adjust(on_tasks=bool(place))
+
+    def on_blind(self) -> None:
+        """The recommendation gets a letter of its own, so that no preset is lost."""
+        shown, workspace = self.on_screen[0], self.workspace
+        if shown.is_stale or not (found := shown.result.preset):
+            return
+        presets = workspace.presets + (found.named("Recommended"),) * (found not in workspace.presets)
+        if len(presets) > max(MOST_IN_THE_APP, len(workspace.presets)):
+            raise LabError("Every letter is in use. Remove a preset, to make room for the recommended one.")
+        duel, tabs = (workspace.focus, presets.index(found)), workspace.tabs | {"compare": "Blind test"}
+        self.session.change(presets=presets, duel=duel, tabs=tabs, revealed=False)
+        self.request = "compare"

@@ -176,6 +176,8 @@ class Tune(RepliesPanel):
                 f"This server runs {engine}. "
                 "A preset for another engine is sampled here, token by token, which is slower."
             )
+        has_odds = self.can_write and replies.outcome and not replies.is_stale
+        odds = " ".join(replies.outcome.view.sentences) if has_odds and replies.outcome else ""
         is_branching = self.can_write and (workspace.cursor or branch)
         said = position.outcome.view.caveats if position.outcome else []
         views = [shown.outcome.view for shown in (branch, replies) if shown and shown.outcome]
@@ -183,7 +185,7 @@ class Tune(RepliesPanel):
         return h.div(".stack", style="flex: 7 1 0; gap: 4px")[
             h.div(".row")[
                 self.run_controls(workspace.rerolls),
-                h.span(".grow"),
+                h.span(".grow.small.clip", title=odds)[odds],
                 w.number("Rerolls", workspace.rerolls, "rerolls", style="width: 2.6em"),
             ],
             self.branching(position)

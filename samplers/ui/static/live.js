@@ -24,7 +24,7 @@ function morph(target, source, isBusy) {
 }
 
 function morphElement(current, next, isBusy) {
-  const isField = "value" in next && next.matches("input, select");
+  const isField = "value" in next && next.matches("input, select, textarea");
   const [value, checked, changed] = [next.value, next.checked, current.getAttribute("value") !== next.getAttribute("value")];
   if (!next.hasAttribute("data-figure")) {
     for (const { name } of [...current.attributes]) if (name !== "open" && !next.hasAttribute(name)) current.removeAttribute(name);
@@ -34,7 +34,7 @@ function morphElement(current, next, isBusy) {
   }
   if (!next.dataset.region) morph(current, next, isBusy);
   if (!isField || isBusy(current)) return;
-  const typing = current === document.activeElement && current.matches("[type=text], [type=number], [type=search]");
+  const typing = current === document.activeElement && current.matches("[type=text], [type=number], [type=search], textarea");
   if (current.value !== value && (!typing || (changed && !current.dataset.live))) current.value = value;
   current.checked = checked;
 }
@@ -94,7 +94,7 @@ class Live {
   // Only a field's newest value is sent, so a drag never builds a backlog. Every click is.
   actOn(element, ...value) {
     if (!element?.dataset.action) return;
-    const key = element.matches("input, select") ? element : Symbol();
+    const key = element.matches("input, select, textarea") ? element : Symbol();
     this.queue.set(key, [element.dataset.action, [...JSON.parse(element.dataset.args ?? "[]"), ...value]]);
     this.refresh();
   }
