@@ -12,7 +12,7 @@ from samplers.data import Floats
 from tests.support.simulation import outcomes, ranked
 
 RUNS = 2000
-HEADINGS = "Presets' true pass rates, Winner, Tie, Replies saved, Winner on 8 seeds, On 4, On 2"
+HEADINGS = "Presets' true pass rates, Winner, Tie, Replies saved, Winner on 8 seeds, On 4, On 2, On 1"
 
 
 def _row(name: str, tables: Callable[[], Floats], is_winner: Callable[[int | None], bool]) -> None:
@@ -22,7 +22,7 @@ def _row(name: str, tables: Callable[[], Floats], is_winner: Callable[[int | Non
         np.mean([is_winner(ranking.best) for ranking, _ in runs]),
         np.mean([ranking.ties for ranking, _ in runs]),
         1 - np.mean([seeds for _, seeds in runs]) / LOOKS[-1],
-        *(np.mean([is_winner(ranked(table, looks=[seeds])[0].best) for table in drawn]) for seeds in (8, 4, 2)),
+        *(np.mean([is_winner(ranked(table, looks=[seeds])[0].best) for table in drawn]) for seeds in (8, 4, 2, 1)),
     ]
     print(f"| {name} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
 

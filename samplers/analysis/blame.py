@@ -69,7 +69,8 @@ def blame(
     if better is None:
         return Blame("", f"None of the model's {len(rivals)} likeliest tokens was right, so no stage is to blame.")
     before, after = seen.chances(better)
-    liked = f"The model gave {'the right token, ' * bool(is_right)}{quoted(better)}{',' * bool(is_right)} {percent(before)}, and {drawn} {percent(own_before)}."
+    name = f"the right token, {quoted(better)}," if is_right else quoted(better)
+    liked = f"The model gave {name} {percent(before)}, and {drawn} {percent(own_before)}."
     moved = f"The preset left them {percent(after)} and {percent(own_after)}"
     if after < before - NOTICEABLE and not own_after <= own_before:
         stage = lowering_stage(seen, better)

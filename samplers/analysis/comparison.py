@@ -41,12 +41,16 @@ class Outcomes:
         table = [[[holds(grader, reroll) for reroll in row] for row in rows] for grader, rows in pairs]
         self.tables[name] = np.array(table, float).transpose(2, 0, 1)
 
+    def uses_seeds(self, *indices: int) -> bool:
+        return not all(self._fixed[at] for at in indices)
+
     def of(self, name: str, *indices: int) -> Floats:
         """Further seeds are no evidence where no preset uses them."""
-        return self.tables[name][list(indices), :, : 1 if all(self._fixed[at] for at in indices) else None]
+        return self.tables[name][list(indices), :, : None if self.uses_seeds(*indices) else 1]
 
     def gap(self, name: str, first: int, second: int) -> Gap:
-        return Gap.between(*self.of(name, first, second))
+        ours, theirs = self.of(name, first, second)
+        return Gap.between(ours, theirs, self.uses_seeds(first, second))
 
     def ranking(self, level: float = LEVEL) -> Ranking:
         vocabulary = self._grid[0][0][0].vocabulary
@@ -111,7 +115,7 @@ def over_seeds(values: Sequence[Mapping[str, Floats]]) -> tuple[list[dict[str, E
 def _rates(outcomes: Outcomes, level: float) -> tuple[list[dict[str, Estimate]], list[dict[str, bool]]]:
     presets, deciding = range(len(outcomes.presets)), len(outcomes.tables.keys() & BETTER)
     names = [name for name in text_measures.RATES if name in outcomes.tables]
-    estimates = [{name: rate(outcomes.of(name, at)[0]) for name in names} for at in presets]
+    estimates = [{name: rate(outcomes.of(name, at)[0], outcomes.uses_seeds(at)) for name in names} for at in presets]
     # Those that rank the presets are tested as the ranking tests them, so that the two agree.
     levels = {name: level / len(names) / max(len(presets) - 1, 1) for name in names}
     levels |= {name: level_of(name, deciding, max(len(presets), 2), level) for name in names if name in BETTER}

@@ -1,7 +1,8 @@
 """Whether a text ends in a loop: three or more repeats of a stretch, ignoring numbering and small changes."""
 
 import re
-from itertools import count
+from bisect import bisect_left
+from itertools import accumulate, count
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
@@ -11,6 +12,7 @@ from samplers.tasks.checks import is_json
 
 REPEATS = 3
 SMALL_CHANGE = 0.2  # The share of a stretch's words that may differ from one repeat to the next.
+MOST_ADDED_WORDS = 4
 FEWEST_WORDS = 8  # Within one line, or "ha ha ha" would be a loop.
 LONGEST_STRETCH = 600  # Words.
 STUCK_CHARACTERS, LONGEST_STUTTER = 100, 20  # For loops with no words in them, such as a row of "!".
@@ -34,40 +36,48 @@ def _numbering(text: str) -> list[re.Match[str]]:
     ]
 
 
-def _repeats(spelled: str, period: int) -> tuple[int, bool]:
-    """How many stretches at the end are each like the one after it, and whether the last three are all the same."""
-    allowed, end, changes = int(SMALL_CHANGE * period), len(spelled), list[int]()
-    while end >= 2 * period:
-        earlier, later = spelled[end - 2 * period : end - period], spelled[end - period : end]
-        if (distance := Levenshtein.distance(earlier, later, score_cutoff=allowed)) > allowed:
+def _repeats(spelled: str, period: int) -> tuple[list[int], bool]:
+    """Where the stretches at the end begin, last first, for as long as each is like the one after it.
+
+    Also whether the last three are just the same. A word is one character of `spelled`.
+    """
+    allowed, later = int(SMALL_CHANGE * period), spelled[-period:]
+    starts, changes, slack = [len(spelled) - period], list[int](), min(allowed, MOST_ADDED_WORDS)
+    while end := starts[-1]:
+        if Levenshtein.distance(spelled[max(end - len(later), 0) : end], later, score_cutoff=2 * allowed) > 2 * allowed:
             break
+        lengths = range(max(len(later) - slack, 1), min(len(later) + slack, end) + 1)
+        tried = ((Levenshtein.distance(spelled[end - n : end], later), abs(n - period), n) for n in lengths)
+        distance, _, length = min(tried, default=(period, 0, 0))
+        if distance > allowed:
+            break
+        later = spelled[end - length : end]
+        starts.append(end - length)
         changes.append(distance)
-        end -= period
-    return len(changes) + 1, not any(changes[: REPEATS - 1])
+    return starts, not any(changes[: REPEATS - 1])
 
 
-def _word_loop(text: str, words: list[re.Match[str]], is_data: bool) -> list[int]:
-    """Where the repeats begin. Each is measured back from the end, so the last may close in mid-word."""
+def _word_loop(text: str, words: list[re.Match[str]]) -> tuple[bool, list[int]]:
+    """Whether it is exact, and where its repeats begin. They are counted back from the end, wherever that falls."""
     letters: dict[str, str] = {}
     spelled = "".join(letters.setdefault(word[0].casefold(), chr(len(letters) + 1)) for word in words)
-    found: tuple[int, int] | None = None
-    for period in range(1, min(len(words) // REPEATS, LONGEST_STRETCH) + 1):
-        repeats, is_exact = _repeats(spelled, period)
-        if repeats < REPEATS or (is_data and not is_exact):  # The records of a JSON list are meant to be alike.
+    found: tuple[bool, list[int]] = (False, [])
+    for period in range(1, min((len(words) + MOST_ADDED_WORDS) // REPEATS, LONGEST_STRETCH, len(words)) + 1):
+        if found[1] and not spelled.endswith(spelled[-period:] * REPEATS):  # Only an exact loop would replace it.
             continue
-        first, second, third = (words[-1 - back * period].start() for back in (2, 1, 0))
-        is_same_line = "\n" in text[second:third] and text[first:second] == text[second:third]
-        # Indented lines that close nested code, such as "end" or "</div>", have a word or two and differ in depth.
-        if is_same_line or (repeats * period >= FEWEST_WORDS and (period > 2 or "\n" not in text[second:third])):
-            found = (period, repeats) if is_exact or not found else found
-            if is_exact:
-                break
-    if not found:
-        return []
-    period, repeats = found
-    last = words[-1].start()
-    earlier = [words[-1 - back * period].start() for back in range(repeats - 1, 0, -1)]
-    return [words[-repeats * period].start(), *(min(start + len(text) - last, last) for start in earlier)]
+        starts, is_exact = _repeats(spelled, period)
+        if len(starts) < REPEATS:
+            continue
+        last, *earlier = (words[start - 1].start() for start in (len(words), *starts[:-1]))
+        repeat, is_long = text[earlier[0] : last], len(words) - starts[-1] >= FEWEST_WORDS
+        # Lines that close nested code, such as "end" or "</div>", have a word or two, and differ in their indents.
+        is_same_line = "\n" in repeat and text[earlier[1] : earlier[0]] == repeat
+        if is_same_line or (is_long and (period > 2 or "\n" not in repeat)):
+            ends = (min(start + len(text) - last, last) for start in reversed(earlier))
+            found = is_exact, [words[starts[-1]].start(), *ends]
+        if is_exact and (is_long or is_same_line):
+            break
+    return found
 
 
 def _stutter(text: str) -> list[int]:
@@ -88,15 +98,19 @@ def loop_in(text: str) -> Loop | None:
         done = end
     # Each number becomes one character, so that a repeat is as long at item 10 as at item 9.
     masked = _NUMBERING.join([*parts, text[done:].replace(_NUMBERING, " ")])
-    words, is_data = list(WORD.finditer(masked)), is_json(text.strip())
+    words = list(WORD.finditer(masked))
     # A reply that was cut off may end in part of a word.
-    starts = _word_loop(masked, words, is_data) or _word_loop(masked, words[:-1], is_data) or _stutter(masked)
+    is_exact, starts = max(
+        (_word_loop(masked, own) for own in (words, words[:-1])), key=lambda one: (one[0], len(one[1]))
+    )
+    if starts and not is_exact and is_json(text.strip()):  # The records of a list are meant to be alike.
+        return None
+    starts = starts or ([] if _NUMBERING in masked[-STUCK_CHARACTERS:] else _stutter(masked))
     if not starts:
         return None
     numbers = [mark[1] or mark[2] for mark in marks]
     following = count(int(numbers[-1]) + 1 if numbers else 0)
     next_repeat = re.sub(_NUMBERING, lambda _: str(next(following)), masked[starts[-1] :])
-    widths = [0]
-    for number in numbers:
-        widths.append(widths[-1] + len(number) - 1)
-    return Loop([start + widths[masked.count(_NUMBERING, 0, start)] for start in starts], next_repeat)
+    places = [found.start() for found in re.finditer(_NUMBERING, masked)]
+    widths = [0, *accumulate(len(number) - 1 for number in numbers)]
+    return Loop([start + widths[bisect_left(places, start)] for start in starts], next_repeat)

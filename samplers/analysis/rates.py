@@ -12,15 +12,18 @@ import numpy as np
 from samplers.analysis.statistics import LEVEL, Estimate, critical
 from samplers.data import Floats
 
+UNSEEN_LUCK = 0.12  # How alike a seed's trials are taken to be. It fades as more seeds come to show the truth.
+EXCESS_LEVEL = 0.01  # About the strictest level that a test here uses.
+
 
 def _inflation(values: Floats, independent: float) -> float:
     """How many trials are worth one, if `independent` is the variance of one. `values` is by task and seed."""
     tasks, seeds = values.shape
-    if seeds < 2 or tasks < 2 or not independent:
-        return 1.0
-    excess = max(float(values.mean(axis=0).var(ddof=1)) * tasks / independent - 1, 0)
+    assumed = UNSEEN_LUCK * (tasks - 1) / max(seeds * (seeds - 1), 1)
+    excess = float(values.mean(axis=0).var(ddof=1)) * tasks / independent - 1 if seeds > 1 and independent else 0
     # The excess is known only from the seeds, so it gets Student's allowance. A seed is always worth one trial.
-    return min(1 + excess * (critical(LEVEL, seeds) / critical(LEVEL, 10**6)) ** 2, tasks)
+    allowance = (critical(EXCESS_LEVEL, seeds) / critical(EXCESS_LEVEL, 10**6)) ** 2
+    return min(1 + max(excess * allowance, assumed), tasks)
 
 
 def _bounds(hits: float, count: float, level: float) -> tuple[float, float]:
@@ -31,10 +34,10 @@ def _bounds(hits: float, count: float, level: float) -> tuple[float, float]:
     return float(low), float(betaincinv(hits + 1, count - hits, 1 - level) if hits < count else 1)
 
 
-def rate(outcomes: Floats) -> Estimate:
+def rate(outcomes: Floats, uses_seeds: bool = True) -> Estimate:
     if not outcomes.size or math.isnan(share := float(outcomes.mean())):
         return Estimate()
-    count = outcomes.size / _inflation(outcomes, share * (1 - share))
+    count = outcomes.size / (_inflation(outcomes, share * (1 - share)) if uses_seeds else 1)
     return Estimate(share, *_bounds(share * count, count, LEVEL / 2))
 
 
@@ -46,10 +49,10 @@ class Gap(NamedTuple):
     trials: float  # What they are worth, as independent ones.
 
     @classmethod
-    def between(cls, first: Floats, second: Floats) -> Self:
+    def between(cls, first: Floats, second: Floats, uses_seeds: bool = True) -> Self:
         gaps = first - second
         wins, losses = float((gaps > 0).mean()), float((gaps < 0).mean())
-        return cls(wins, losses, gaps.size / _inflation(gaps, wins + losses))
+        return cls(wins, losses, gaps.size / (_inflation(gaps, wins + losses) if uses_seeds else 1))
 
     @property
     def value(self) -> float:

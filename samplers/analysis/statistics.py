@@ -1,6 +1,7 @@
 """Intervals and tests over seeds."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Estimate(NamedTuple):
         return cls(value, low, high)
 
 
+@lru_cache(maxsize=1024)
 def critical(level: float, count: int) -> float:
     from scipy.special import stdtrit
 

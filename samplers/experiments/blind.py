@@ -114,7 +114,7 @@ def _result(spec: BlindSpec, model: str, replies: Replies, rivals: list[int], st
     played = {vote.question for vote in spec.votes}
     shared = (model, digest_of(spec.prompts), spec.presets[spec.contenders[0]])
     fixed = [
-        f"{LETTERS[at]} writes the same reply with every seed, so it gets one round a prompt, and you may know its text."
+        f"{LETTERS[at]} writes the same reply with every seed, so it gets one round a prompt, and may be known."
         for at in spec.contenders
         if ignores_seed(spec.presets[at])
     ]

@@ -67,7 +67,7 @@ class Trials:
         journal: Journal | None,
         progress: Progress,
     ) -> None:
-        """`tasks` are those of the prompts, or none. A prompt that does not fit is refused before anything is written."""
+        """`tasks` are those of the prompts, or none. A prompt that does not fit is refused here, before any work."""
         self.source, self.prompts, self._journal = source, prompts, journal
         self.contexts, self.graders, started = [], [], time.monotonic()
         for number, prompt in enumerate(prompts):

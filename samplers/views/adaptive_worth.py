@@ -16,10 +16,12 @@ def _worth(result: WorthResult) -> str:
             result.status, ""
         )
     if gain := found.gain(1):
-        return f"It is worth it on this prompt: with it, the preset {gain_in_words(found, 1, 0, gain)}.{cost_in_words(found, 1, 0, gain)}"
+        cost = cost_in_words(found, 1, 0, gain)
+        return f"It is worth it on this prompt: with it, the preset {gain_in_words(found, 1, 0, gain)}.{cost}"
     if loss := next((name for name in ("looped", "derailed", "sameness") if found.differences[1].get(name)), ""):
         gain = f" It {gain_in_words(found, 1, 0, 'sameness')}." * (found.differences[1].get("sameness") is False)
-        return f"It is not worth it on this prompt, at this target: with it, the preset {gain_in_words(found, 1, 0, loss)}.{gain}"
+        cost = gain_in_words(found, 1, 0, loss)
+        return f"It is not worth it on this prompt, at this target: with it, the preset {cost}.{gain}"
     if "sameness" in found.differences[1]:
         gain, cost = (gain_in_words(found, 1, 0, name) for name in ("sameness", found.drawback(1)))
         return (
@@ -27,8 +29,8 @@ def _worth(result: WorthResult) -> str:
         )
     with_it, without = (percent(found.value(at, "sameness")) for at in (1, 0))
     return (
-        f"No gain was shown on this prompt, so there is no evidence for turning it on. Sameness: {with_it}, against {without} "
-        f"without it.{cost_in_words(found, 1, 0, '')}"
+        f"No gain was shown on this prompt, so there is no evidence for turning it on. Sameness: {with_it}, "
+        f"against {without} without it.{cost_in_words(found, 1, 0, '')}"
     )
 
 
@@ -56,7 +58,8 @@ def _decay(result: WorthResult) -> list[str]:
         else "the one that swings least"
     )
     return [
-        f"Use a decay of {best.decay:g}, {why}. It swings {best.swing * 100:.1f} points, and lags {best.lag:.1f} tokens."
+        f"Use a decay of {best.decay:g}, {why}. "
+        f"It swings {best.swing * 100:.1f} points, and lags {best.lag:.1f} tokens."
     ]
 
 

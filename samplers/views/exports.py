@@ -36,7 +36,7 @@ def view_html(view: View, chart: Callable[[Chart], h.Node]) -> h.Node:
 
 
 def jupyter_html(view: View) -> str:
-    """Plotly's script goes inside it, so that nothing is fetched. The classes keep MathJax off a model's dollar signs."""
+    """Plotly's script goes inside it, so that nothing is fetched. The classes keep MathJax off dollar signs."""
     from samplers.figures import show
 
     def drawn(chart: Chart) -> h.Node:
@@ -55,7 +55,7 @@ def _as_text(value: Any) -> Any:
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> str:
-    """Every text is quoted, so that a spreadsheet which splits on semicolons or tabs cannot find a formula inside one."""
+    """Every text is quoted, or a spreadsheet that splits on semicolons could find a formula inside one."""
     output = io.StringIO()
     csv.writer(output, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_as_text, row) for row in rows)
     return output.getvalue()

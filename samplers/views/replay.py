@@ -106,7 +106,7 @@ def view(result: ReplayResult) -> View:
     chart = Chart(
         "The chance of leaving the text in each cycle",
         leaving_by_cycle([_by_cycle(result, at) for at in range(len(presets))]),
-        "The last point is the cycle after the reply's end. A reply can leave the text and go on looping in other words.",
+        "The last point is the cycle after the reply's end. A reply can leave the text, and loop in other words.",
     )
     return View(
         _loop_verdict(result),
@@ -170,11 +170,12 @@ def _fix_verdict(result: LoopFixResult) -> str:
     assert own.continued
     text = "the good reply" if result.spec.spared.strip() else "the text before the repeats"
     if found is own:
-        return f"This preset already gets out of the loop, in {_left(own.continued)} real continuations. Nothing needs to change."
+        return f"Nothing needs to change: this preset gets out in {_left(own.continued)} real continuations."
     if found and found.continued:
         return (
-            f"Set {changes_between(own.preset, found.preset)}. It gets out of the loop in {_left(found.continued)} real continuations, "
-            f"against {_left(own.continued)} now. It changes {percent(found.changed)} of the draws in {text}, and overrules no more of its tokens."
+            f"Set {changes_between(own.preset, found.preset)}. It gets out of the loop in {_left(found.continued)} "
+            f"real continuations, against {_left(own.continued)} now. It changes {percent(found.changed)} of the draws "
+            f"in {text}, and overrules no more of its tokens."
         )
     return f"No setting tried both gets out of this loop in nine continuations of ten, and spares {text}."
 

@@ -52,7 +52,8 @@ def scores(result: TasksResult) -> dict[int, list[Score]]:
 
 
 def where_it_went_wrong(sign: Sign | None, blame: Blame | None) -> str:
-    return f"{_SIGNS[sign] if sign else ''} {blame.sentence if blame else 'This source does not give the odds there.'}".strip()
+    why = blame.sentence if blame else "This source does not give the odds there."
+    return f"{_SIGNS[sign]} {why}" if sign else why
 
 
 def _example(fault: Fault) -> str:
@@ -86,7 +87,8 @@ def _unfinished(result: TasksResult, found: Comparison) -> list[str]:
     cut = sum(one.finish in ("length", "context") and not grader.grade(one).looped for grader, one in replies)
     if thinking:
         return [
-            f"{counted(thinking, 'reply', 'replies')} ended while still thinking, with no answer to pass. Raise the reply length."
+            f"{counted(thinking, 'reply', 'replies')} ended while still thinking, with no answer to pass. "
+            "Raise the reply length."
         ]
     return [
         f"{percent(cut / len(replies))} of replies were cut off without looping, and are checked as far as they got."
@@ -139,10 +141,8 @@ def view(result: TasksResult) -> View:
         if has_checks
         else ("looped", "derailed", "sameness", "tired", "cut_off")
     )
-    alone = ["One seed gives every task the same random numbers, so its luck is not ruled out."]
     sentences = [
         *verdicts.breadth(found),
-        *(alone if result.spec.task_seeds == 1 else []),
         *verdicts.against_the_first(result, found, of_replies=False),
         *_causes(result),
         *verdicts.judged(result.judge_name, result.judgements),

@@ -9,7 +9,6 @@ from samplers.analysis.odds import OddsGap
 from samplers.analysis.ranking import Ranking, tasks_won
 from samplers.analysis.statistics import LEVEL, sign_test
 from samplers.analysis.text_measures import MEASURES, RATES, Habit
-from samplers.engines.effect import ignores_seed
 from samplers.experiments.compare import CompareResult
 from samplers.experiments.spec import LETTERS, MOST_SEEDS, label
 from samplers.words import counted, listed, percent
@@ -81,7 +80,7 @@ def _more_needed(found: Comparison, ranking: Ranking, tasks: int, close: Sequenc
     assert found.outcomes
     seeds = _about(found.seeds * ranking.more)
     by_tasks = f"about {_about(tasks * ranking.more):,} tasks like these"
-    if seeds > MOST_SEEDS or all(ignores_seed(found.outcomes.presets[at]) for at in close):
+    if seeds > MOST_SEEDS or not found.outcomes.uses_seeds(*close):
         return f"More tasks are needed: {by_tasks} should settle it."
     return f"More seeds or tasks are needed: about {seeds} seeds, or {by_tasks}, should settle it."
 
@@ -126,7 +125,8 @@ def prose_advice(found: Comparison) -> list[str]:
     for index, against, gain in pairs:
         why = gain_in_words(found, index, against, gain)
         advice.append(
-            f"For prose, prefer {LETTERS[index]} to {LETTERS[against]}: it {why}.{cost_in_words(found, index, against, gain)}"
+            f"For prose, prefer {LETTERS[index]} to {LETTERS[against]}: it {why}."
+            + cost_in_words(found, index, against, gain)
         )
     for at in (
         at for at in rivals if "sameness" in found.differences[at] and not any(at in pair[:2] for pair in pairs)
@@ -156,7 +156,8 @@ def breadth(found: Comparison) -> list[str]:
     measure = ranking.beaten[runner_up]
     first, second = outcomes.of(measure, ranking.best, runner_up)
     better, worse = tasks_won(first, second) if measure == "passed" else tasks_won(second, first)
-    spread = f"{LETTERS[ranking.best]} did better than {LETTERS[runner_up]} on {better} of {counted(len(first), 'task')}, and worse on {worse}."
+    spread = f"{LETTERS[ranking.best]} did better than {LETTERS[runner_up]} on {better} of "
+    spread += f"{counted(len(first), 'task')}, and worse on {worse}."
     is_broad = better > worse and sign_test(better, worse) < LEVEL
     return [spread + ("" if is_broad else " That is too few to say that the lead holds on other tasks like them.")]
 
@@ -170,7 +171,8 @@ def judged(name: str, judgements: Sequence[Judgement]) -> list[str]:
             torn
         ) + f" In {unread}, it gave no clear choice." * bool(unread)
         sentences.append(
-            f"Model-judged, by {name}, in both orders: {rival} won {counted(wins, 'pair')} and A won {losses}.{rest} {outcome}."
+            f"Model-judged, by {name}, in both orders: "
+            f"{rival} won {counted(wins, 'pair')} and A won {losses}.{rest} {outcome}."
         )
     return sentences
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import zlib
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -153,5 +154,23 @@ def hub(files, cut_once=None):
             return request.send(data[: len(data) // 2], length=len(data), **headers)
         headers |= {"Content_Range": f"bytes {start}-{len(data) - 1}/{len(data)}"} if start else {}
         return request.send(data[start:], 206 if start else 200, **headers)
+
+    return answer
+
+
+def text_only(write, refuses_logprobs=False):
+    """An OpenAI-compatible server with no probabilities. `write(body)` gives a reply's deltas, or its text."""
+
+    def answer(request):
+        if request.path == "/v1/models":
+            return request.send({"data": [{"id": "plain"}]})
+        if not request.path.endswith("/chat/completions"):
+            return request.send({}, 404)
+        if refuses_logprobs and "logprobs" in request.body:
+            return request.send({"error": {"message": "logprobs is not supported"}}, 400)
+        reply = write(request.body)
+        deltas = [{"content": piece} for piece in re.findall(r"\s*\S+", reply)] if isinstance(reply, str) else reply
+        last = {"delta": {}, "finish_reason": "stop"}
+        return request.send(events({"choices": [one]} for one in (*({"delta": delta} for delta in deltas), last)))
 
     return answer

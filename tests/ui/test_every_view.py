@@ -6,6 +6,7 @@ import msgspec
 import plotly.graph_objects as go
 import pytest
 
+from samplers import load_tasks
 from samplers.analysis.occupancy import NEAR_BEST
 from samplers.analysis.search import Goal
 from samplers.cli import cli
@@ -21,7 +22,7 @@ from tests.support.pages import PANELS, Visitor
 from tests.ui.conftest import SHORT
 
 VIEWS = sorted({(one.page, one.tab) for one in EXPERIMENTS.values()} | {("compare", "Texts")})
-NEEDS_WRITING = {"Openings", "Blind test"}
+NEEDS_WRITING = {"Openings", "Blind test", "Tasks", "Replay", "Find a preset"}
 # Nothing here is a default, and the preset in focus is a third one.
 CHOICES = {
     "prompt": Prompt(raw="The old keeper", max_tokens=6),
@@ -43,6 +44,12 @@ CHOICES = {
     "goals": (Goal("tokens_kept", "=", 3.2),),
     "buckets": NEAR_BEST,
     "tokens_per_second": 7.0,
+    "tasks": load_tasks("sums")[:2],
+    "task_seeds": 2,
+    "reply_cap": 5,
+    "tired": ("the sea",),
+    "pasted": " sat down by the lamp and" * 3,
+    "loop_keys": ("repeat_penalty",),
 }
 
 
@@ -56,8 +63,10 @@ def views_on(visitor):
 
 def show(visitor, page, tab):
     visitor.go(page, tab)
-    if tab in ("Verify", "Tune to a goal"):
-        visitor.do("ask", visitor.panel.on_screen[0].kind)
+    if tab in ("Verify", "Tune to a goal", "Find a preset", "Replay"):
+        visitor.do("ask", visitor.panel.on_screen[-1].kind)
+    elif tab == "Tasks":
+        visitor.do("open_cell", 1, 2)
     elif tab == "Blind test":
         visitor.do("vote", visitor.shown("blind").result.waiting[0].id, 0)
     elif tab in ("", "Texts"):
@@ -120,7 +129,8 @@ def test_a_changed_preset_makes_the_page_current_or_marked(request, page, tab):
     if behind:
         with pytest.raises(ValueError, match="out of date"):
             visitor.keep()
-        visitor.do("ask", behind[0].slot) if behind[0].pace == "asked" else visitor.do("retry")
+        for shown in behind:
+            visitor.do("ask", shown.slot) if shown.pace == "asked" else visitor.do("retry")
     assert not visitor.is_dimmed and "Out of date" not in visitor.text
     assert 2 in [preset.values["top_k"] for preset in visitor.session.notebook.entry(visitor.keep()).lettered.values()]
 
@@ -146,6 +156,9 @@ SAVES = {
     "verify": ["--width", 1],
     "sweep": ["--vary", "top_k=1:5:3", "--measure", "top_wins"],
     "tune": ["--vary", "top_k", "--goal", "tokens_kept<3"],
+    "recommend": ["--preset", "temperature=0.1"],
+    "replay": ["--reply", "loop.txt", "--preset", "Min-p", "--preset", "Focused"],
+    "adaptive": ["--preset", "Adaptive-p"],
     "bench": ["--tokens-per-second", 9],
 }
 
@@ -159,7 +172,8 @@ def test_the_saves_cover_every_command_that_has_one():
 @pytest.mark.parametrize("command", SAVES)
 def test_save_restore_and_rerun(request, command, tmp_path):
     source = request.getfixturevalue("server" if command == "verify" else "gguf")
-    words = [tmp_path / word if word == "run.npz" else word for word in SAVES[command]]
+    (tmp_path / "loop.txt").write_text(" was calm.")
+    words = [tmp_path / word if word in ("run.npz", "loop.txt") else word for word in SAVES[command]]
     common = ("--raw", "--prompt", "The sea", "--max-tokens", 4, "--seed", 3, "--context", 512)
     ran = lab(command, source, *common, *words, "--save", "kept", "--json")
     assert ran.returncode == 0 and "caveats" in json.loads(ran.stdout), ran.stderr

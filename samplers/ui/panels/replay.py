@@ -26,7 +26,7 @@ class ReplayView(ControlsPanel):
             ],
         ]
         if not workspace.pasted.strip():
-            about = "For each preset, this shows where a sampler would overrule the model, and the chance of leaving a loop."
+            about = "This shows where each preset would overrule the model, and its chance of leaving a loop."
             return self.beside_controls(box, w.empty_state(about))
         return self.beside_controls(box, self.outcome(self.experiment("replay", "settled"), self._replayed))
 

@@ -62,7 +62,7 @@ class Sweeps(ControlsPanel):
             ]
 
         about = (
-            f"This writes real replies with about 25 settings in place of preset {letter}, from each family of samplers. "
+            f"This writes real replies with about 25 settings in place of {letter}, from each family of samplers. "
             "It then checks the most promising on fresh seeds, and recommends one only if it holds up."
         )
         return [

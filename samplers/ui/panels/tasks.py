@@ -41,8 +41,8 @@ class TasksView(RepliesPanel):
         if not workspace.tasks:
             return self.beside_controls(
                 w.empty_state(
-                    "Which preset should you use? Each one answers the same tasks, its answers are checked, and the run "
-                    "goes on until there is a verdict.",
+                    "Which preset should you use? Each one answers the same tasks, its answers are checked, and "
+                    "the run goes on until there is a verdict.",
                     w.button("Find out on built-in tasks", "built_in", "mixed", class_="primary"),
                     w.button("Use my own tasks", "open", "tasks"),
                 )
