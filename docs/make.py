@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from samplers.analysis.survey import ROW_MEASURES
-from samplers.analysis.text_measures import MEASURES
+from samplers.analysis.text_measures import MEASURES, RATES
 from samplers.engines import ENGINES
 from samplers.parameters import PARAMETERS, STAGES
 from samplers.sources.starter import get_starter
@@ -52,7 +52,9 @@ def _engines() -> str:
 
 
 def _measures() -> str:
-    of_rerolls = _table("Of rerolls, Meaning", ((f"`{name}`", about.meaning) for name, about in MEASURES.items()))
+    of_rerolls = _table(
+        "Of rerolls, Meaning", ((f"`{name}`", about.meaning) for name, about in (RATES | MEASURES).items())
+    )
     return (
         of_rerolls
         + "\n\n"
@@ -85,6 +87,10 @@ def screenshots() -> None:
             tab.go("Presets").type("Temperature A, exact value", 1.5).press("The same numbers on every engine")
             shoot("presets")
             tab.press("Undo")
+            tab.go("Compare").press("Tasks").press("Find out on built-in tasks").choose("Tasks", "copy")
+            tab.page.locator("button.score").nth(1).click()
+            shoot("tasks")
+            tab.press("Texts")
             for name in ("Compare", "Sweep", "Cost", "Adaptive-p"):
                 tab.go(name)
                 shoot(name.lower().removesuffix("-p"))

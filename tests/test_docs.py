@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from docs.make import DOCS, with_tables
+from samplers.tasks.files import read_tasks
 from tests.support.outside import ROOT, lab, module, program
 
 
@@ -43,7 +44,7 @@ def test_the_walk_through_ends_in_a_more_varied_preset(shell, tmp_path):
     printed = shell("walkthrough.md")
     assert (
         "turns the penalties off" in printed
-        and "Compared with A, B varies more" in printed
+        and "For prose, prefer B to A: it is less samey" in printed
         and "fit what the app predicts" in printed
     )
     assert json.loads((tmp_path / "better.json").read_text())["temp"] > 0.4
@@ -54,8 +55,18 @@ def test_the_command_line_examples(shell):
     assert "It reproduced" in shell("cli.md")
 
 
-def test_the_python_examples(capsys):
-    api, jupyter, _ = blocks("python.md", "python")
+def test_the_four_questions_get_their_answers(shell, tmp_path):
+    printed = shell("choosing.md")
+    assert "Use B: Plain" in printed and "came from the presence penalty" in printed and "A stays in it" in printed
+    assert "is less samey" in printed and "Against this preset without it, adaptive-p changes" in printed
+    assert all(json.loads((tmp_path / name).read_text()) for name in ("fixed.json", "varied.json"))
+    assert [len(task.checks) for task in read_tasks(blocks("choosing.md", "yaml")[0])] == [1, 1, 1, 0]
+
+
+def test_the_python_examples(capsys, gguf):
+    api, experiment, _, jupyter, _ = blocks("python.md", "python")
+    exec(experiment, names := {"MODEL": gguf})
+    assert len(names["rows"]) == 16 and "Not measured" in capsys.readouterr().out
     exec(api, {})
     assert capsys.readouterr().out.startswith("[0.         0.2222")
     *setup, last_line = jupyter.strip().splitlines()
@@ -80,7 +91,7 @@ def plugin(tmp_path, monkeypatch):
     (about / "entry_points.txt").write_text(
         f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in entries.items())
     )
-    (tmp_path / "gap_sampler.py").write_text(blocks("python.md", "python")[2])
+    (tmp_path / "gap_sampler.py").write_text(blocks("python.md", "python")[-1])
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
 

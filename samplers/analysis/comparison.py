@@ -75,6 +75,9 @@ class Comparison:
     def value(self, index: int, name: str) -> float:
         return self.estimates[index].get(name, Estimate()).value
 
+    def knows_derailments(self, *indices: int) -> bool:
+        return not any(math.isnan(self.value(at, "derailed")) for at in indices)
+
     def drawback(self, index: int, against: int = 0) -> str:
         """A measure of quality on which one preset is worse than another, by a test or by more than the margin."""
         other, sign = (index, 1) if against == 0 else (against, -1)
@@ -88,8 +91,9 @@ class Comparison:
     def gain(self, index: int, against: int = 0) -> str:
         """The measure on which it is shown to be better, if it has no drawback. One of the two is the first preset."""
         other, sign = (index, 1) if against == 0 else (against, -1)
-        has_answers = "passed" in self.estimates[0]  # Right answers are meant to be alike.
-        wanted = {**BETTER, "derailed": -1} | ({} if has_answers else {"sameness": -1, "tired": -1})
+        # Right answers are meant to be alike. And gibberish is never samey, so derailments must be known.
+        wants_variety = "passed" not in self.estimates[0] and self.knows_derailments(index, against)
+        wanted = {**BETTER, "derailed": -1} | ({"sameness": -1, "tired": -1} if wants_variety else {})
         shown = {name: (1 if is_higher else -1) * sign for name, is_higher in self.differences[other].items()}
         gains = (name for name, better in wanted.items() if shown.get(name) == better)
         return "" if self.drawback(index, against) else next(gains, "")

@@ -84,5 +84,7 @@ def run(source: Source, spec: WorthSpec, progress: Monitor) -> WorthResult:
     progress.so_far = lambda status: replace(result, status=status)
     trials, seeds = Trials(source, [spec.prompt], (), None, progress), range(spec.seed, spec.seed + REPLIES_COMPARED)
     trials.write([without, preset], seeds, progress.between(0.2, 1, "Writing with it and without it"))
-    basis = f"{rows.basis}, and on {len(seeds)} replies each with it and without it"
+    if trials.lacks_context:
+        return replace(result, caveats=[*result.caveats, *trials.replies.caveats("done")])
+    basis = f"{rows.basis}, and on {len(seeds)} replies of up to {spec.prompt.max_tokens} tokens from each side"
     return replace(result, comparison=trials.comparison(), basis=basis)

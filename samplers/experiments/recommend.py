@@ -9,6 +9,7 @@ from samplers.analysis.comparison import Comparison
 from samplers.analysis.families import family_lines
 from samplers.analysis.ranking import MARGIN
 from samplers.analysis.row_sequence import spread
+from samplers.errors import LabError
 from samplers.experiments.spec import Monitor, OfOnePreset, Result, Status
 from samplers.experiments.trials import Trials, for_the_source, journal_for, task_prompts
 from samplers.preset import Preset
@@ -88,6 +89,8 @@ def run(source: Source, spec: RecommendSpec, progress: Monitor) -> RecommendResu
 
     swept = range(spec.seed, spec.seed + max(math.ceil(SWEPT_REPLIES / len(prompts)), 2))
     trials.write(presets, swept, progress.between(0, 0.65, f"Writing with {len(presets)} settings"))
+    if trials.lacks_context:
+        raise LabError(" ".join(trials.replies.caveats("done")))
     found = trials.comparison()
     known = (
         name
@@ -99,6 +102,7 @@ def run(source: Source, spec: RecommendSpec, progress: Monitor) -> RecommendResu
     own, *others = points.values()
     finalists, fresh = _finalists(own, others, measure), max(math.ceil(CONFIRMING_REPLIES / len(prompts)), 8)
     where = counted(len(prompts), "task" if tasks else "prompt")
+    where += "" if tasks else f", with replies of up to {spec.prompt.max_tokens} tokens"
     where += f" of your {len(spec.tasks):,}, evenly spread" * (len(spec.tasks) > len(tasks))
 
     def so_far(status: Status, confirmation: Comparison | None = None) -> RecommendResult:

@@ -209,7 +209,14 @@ class Result(Generic[SpecT]):
     basis: str = ""  # What the numbers rest on, to follow "Measured on".
     caveats: Sequence[str] = ()
     status: Status = "done"
-    presenter: Any = field(default=None, repr=False, compare=False)  # Its experiment, for the two methods below.
+    presenter: Any = field(default=None, repr=False, compare=False)  # Its experiment, for the methods below.
+
+    @property
+    def verdict(self) -> str:
+        return self.presenter.view(self).verdict
+
+    def as_json(self) -> dict[str, Any]:
+        return self.presenter.as_json(self)
 
     def records(self) -> list[dict[str, Any]]:
         """Rows for a data frame: one for each reply, or else those of its main table."""

@@ -101,10 +101,8 @@ def run(source: Source, spec: TasksSpec, progress: Monitor) -> TasksResult:
 
     def so_far(status: Status) -> TasksResult:
         """A run that ends early is measured at its last look. Later replies would favour those that end soonest."""
-        replies = trials.replies
-        comparison = (
-            trials.comparison(spec.unlikely, spec.tired, level) if trials.seeds and status != "running" else None
-        )
+        replies, is_measured = trials.replies, trials.seeds and status != "running" and not trials.lacks_context
+        comparison = trials.comparison(spec.unlikely, spec.tired, level) if is_measured else None
         caveats = [*notes, *trials.problems(), *replies.caveats(status)]
         if comparison:
             caveats += unknown_measures(comparison, [one for rows in trials.finished for row in rows for one in row])
@@ -125,7 +123,7 @@ def run(source: Source, spec: TasksSpec, progress: Monitor) -> TasksResult:
         seeds = range(spec.seed + trials.seeds, spec.seed + look)
         activity = f"Seeds {trials.seeds + 1} to {look}" + f", of {looks[-1]} at most" * (len(looks) > 1)
         trials.write(presets, seeds, progress.between(trials.seeds / looks[-1], look / looks[-1], activity))
-        if Outcomes(trials.finished, trials.graders).ranking(level).is_final:
+        if trials.lacks_context or Outcomes(trials.finished, trials.graders).ranking(level).is_final:
             break
     grid, tracing = trials.finished, progress.between(1, 1, "Tracing the failures")
     odds = compare_odds(model, [row[0] for rows in grid for row in rows], presets, progress.between(1, 1))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from samplers.analysis.comparison import Comparison, compare_replies
 from samplers.analysis.grading import Grader
+from samplers.analysis.ranking import MARGIN
 from samplers.analysis.statistics import LEVEL
 from samplers.engines.effect import active_stages
 from samplers.engines.translation import translate
@@ -135,6 +136,18 @@ class Trials:
 
     def comparison(self, unlikely: float = 0.01, tired: Sequence[str] = (), level: float = LEVEL) -> Comparison:
         return compare_replies(self.finished, list(map(text_of, self.prompts)), unlikely, self.graders, tired, level)
+
+    @property
+    def lacks_context(self) -> bool:
+        """Whether enough replies ran out of context to sway a verdict. A loop would have filled any context."""
+        graded = zip(self.graders, self.finished, strict=True)
+        cut = [
+            one.finish == "context" and not grader.grade(one).looped
+            for grader, rows in graded
+            for row in rows
+            for one in row
+        ]
+        return sum(cut) > MARGIN * len(cut)
 
     def problems(self) -> list[str]:
         broken = [(number, grader.problem) for number, grader in enumerate(self.graders, 1) if grader.problem]

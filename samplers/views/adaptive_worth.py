@@ -4,17 +4,18 @@ import math
 from typing import Any
 
 from samplers.experiments.adaptive_worth import CALM, TARGETS, WorthResult
+from samplers.experiments.spec import NO_PROMPT
 from samplers.figures.recommending import boldness_by_target
-from samplers.views.verdicts import cost_in_words, gain_in_words, odds_in_words
+from samplers.views.verdicts import cost_in_words, gain_in_words, odds_in_words, trade_in_words
 from samplers.views.view import Cell, Chart, Table, View, colour_of
 from samplers.words import percent
 
 
 def _worth(result: WorthResult) -> str:
     if not (found := result.comparison):
-        return {"running": "Real replies are being written.", "done": "Load a model to learn whether that pays."}.get(
-            result.status, ""
-        )
+        on_a_dump = result.status == "done" and result.spec.prompt == NO_PROMPT
+        waiting = "Real replies are being written." * (result.status == "running")
+        return "Load a model to learn whether that pays." if on_a_dump else waiting
     if gain := found.gain(1):
         cost = cost_in_words(found, 1, 0, gain)
         return f"It is worth it on this prompt: with it, the preset {gain_in_words(found, 1, 0, gain)}.{cost}"
@@ -23,10 +24,7 @@ def _worth(result: WorthResult) -> str:
         cost = gain_in_words(found, 1, 0, loss)
         return f"It is not worth it on this prompt, at this target: with it, the preset {cost}.{gain}"
     if "sameness" in found.differences[1]:
-        gain, cost = (gain_in_words(found, 1, 0, name) for name in ("sameness", found.drawback(1)))
-        return (
-            f"It is a trade on this prompt: with it, the preset {gain}, but {cost}. A blind test can say if that pays."
-        )
+        return f"It is a trade on this prompt: with it, the preset {trade_in_words(found, 1, 0)}"
     with_it, without = (percent(found.value(at, "sameness")) for at in (1, 0))
     return (
         f"No gain was shown on this prompt, so there is no evidence for turning it on. Sameness: {with_it}, "

@@ -28,6 +28,11 @@ def verdict(result: RecommendResult) -> str:
             f"Set {changes_between(result.own.preset, result.preset)}. On fresh seeds, beside your preset, that "
             f"{gain_in_words(found, chosen, 0, gain)}.{cost_in_words(found, chosen, 0, gain)}"
         )
+    if result.quality_measure == "looped":
+        return (
+            "No recommendation. No setting was shown to loop less, and without probabilities a varied reply cannot be "
+            "told from a derailed one. Pick a point from the chart and take a blind test, or use tasks with checks."
+        )
     aim = (
         "pass more checks or loop less"
         if result.quality_measure == "passed"

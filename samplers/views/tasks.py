@@ -110,7 +110,9 @@ def _saving(result: TasksResult, found: Comparison) -> list[str]:
 def verdict(result: TasksResult) -> str:
     if result.status == "running":
         return "The verdict comes when the run ends."
-    if (found := result.comparison) is None:
+    if (found := result.comparison) is None and result.status == "done":
+        return "No verdict: the context ran out before the replies could end."
+    if found is None:
         return "No verdict: the run ended before every task had enough replies. Run it again to go on from here."
     has_checks = "passed" in found.estimates[0]
     advice = [] if has_checks or result.best is not None else verdicts.prose_advice(found)

@@ -118,6 +118,13 @@ def cost_in_words(found: Comparison, index: int, against: int, gain: str) -> str
     return "" if gain == name else f" {noun}: {own}, against {other}."
 
 
+def trade_in_words(found: Comparison, index: int, against: int) -> str:
+    """For a preset that is less samey, where that is no clear gain."""
+    drawback = found.drawback(index, against)
+    cost = gain_in_words(found, index, against, drawback) if drawback else "whether it derails is unknown"
+    return f"{gain_in_words(found, index, against, 'sameness')}, but {cost}. A blind test can say if that pays."
+
+
 def prose_advice(found: Comparison) -> list[str]:
     """Where no answer is right or wrong."""
     rivals, advice = range(1, len(found.estimates)), []
@@ -132,12 +139,7 @@ def prose_advice(found: Comparison) -> list[str]:
         at for at in rivals if "sameness" in found.differences[at] and not any(at in pair[:2] for pair in pairs)
     ):
         index, against = (0, at) if found.differences[at]["sameness"] else (at, 0)
-        gain, cost = (
-            gain_in_words(found, index, against, name) for name in ("sameness", found.drawback(index, against))
-        )
-        advice.append(
-            f"Beside {LETTERS[against]}, {LETTERS[index]} {gain}, but {cost}. A blind test can say if that pays."
-        )
+        advice.append(f"Beside {LETTERS[against]}, {LETTERS[index]} {trade_in_words(found, index, against)}")
     return advice
 
 

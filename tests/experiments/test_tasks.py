@@ -213,6 +213,21 @@ def test_dry_is_blamed_for_the_digits_that_it_breaks(request, where):
         )
 
 
+def test_gibberish_is_not_recommended_where_derailments_cannot_be_seen():
+    def write(body):
+        return f"Zq{body['seed']} xv{body['seed']} kk" if body["temperature"] > 1 else "Once upon a time there was"
+
+    with plain_server(write) as (source, _):
+        verdict = samplers.compare(source, ["temp=0.5", "temp=3"], "prose", 4).verdict
+        assert "B is less samey" in verdict and "whether it derails is unknown" in verdict and "prefer" not in verdict
+        assert samplers.recommend(source, "temp=0.5").verdict.startswith("No recommendation")
+
+
+def test_replies_that_the_context_cut_get_no_verdict(model):
+    result = samplers.compare(model, ["Greedy", "Untouched"], [{"prompt": "Tell a long story." + " one" * 985}])
+    assert result.verdict.startswith("No verdict: the context ran out") and result.best is None
+
+
 def test_a_kept_run_reproduces(model):
     fields = {"presets": samplers.compare("story", ["Min-p", "Focused"]).spec.presets, "task_seeds": 2, "reply_cap": 12}
     assert rerun(entry_of("tasks", model, tasks=samplers.load_tasks("sums")[:3], **fields), model).reproduced

@@ -32,6 +32,7 @@ class TasksView(RepliesPanel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.opened: Opened | None = None
+        self._scored: tuple[TasksResult, dict[int, list[Score]]] | None = None
         self._tracing: tuple[tuple[Reroll, int], Job] | None = None
 
     def tasks_view(self) -> h.Node:
@@ -64,7 +65,9 @@ class TasksView(RepliesPanel):
         return self.beside_controls(tools, self.outcome(shown, self._results), beside_tabs=self.run_controls(LOOKS[-1]))
 
     def _results(self, result: TasksResult, view: View) -> h.Node:
-        by_task = scores(result)
+        if self._scored is None or self._scored[0] is not result:  # Thousands of tasks would slow every redraw.
+            self._scored = result, scores(result)
+        by_task = self._scored[1]
         presets = range(len(result.spec.presets))
 
         def cell(task: int, preset: int, score: Score) -> h.Node:
