@@ -141,7 +141,13 @@ class Preset:
         return {key: plain(key, value) for key, value in self.values.items()} | {"sampler_lab": about}
 
     def updated(self, **changes: Any) -> "Preset":
-        return replace(self, values={**self.values, **changes})
+        """A name that spells out the settings, as an inline preset's does, would no longer be true."""
+        name = (
+            ""
+            if "=" in self.name and self.name.partition("=")[0].strip().replace("-", "_").isidentifier()
+            else self.name
+        )
+        return replace(self, values={**self.values, **changes}, name=name)
 
     def without(self, keys: Iterable[str]) -> "Preset":
         return self.updated(**dict.fromkeys(keys))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samplers import kernels
-from samplers.data import UNSEEN, Floats, Head, Ints, Row
+from samplers.data import Floats, Head, Ints, Row
 from samplers.engines.exactness import Doubt
 from samplers.engines.trace import Trace
 from samplers.preset import Preset
@@ -20,11 +20,6 @@ class Seen(NamedTuple):
 
     logits: Head | Row
     trace: Trace
-
-    def likeliest(self, count: int) -> list[int]:
-        """By the model's own odds."""
-        ids = self.logits.ids[np.argsort(-self.logits.logits, kind="stable")[:count]]
-        return ids[ids < UNSEEN].tolist()
 
     def original(self, tokens: Ints) -> Floats:
         """The model's own probabilities. NaN for a token that a server does not list."""

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from samplers.analysis.blame import SURE
 from samplers.analysis.loops import loop_in
+from samplers.analysis.overruling import SURE
 from samplers.errors import LabError
 from samplers.runners.reroll import Reroll
 from samplers.tasks.task import Check
 from samplers.tasks.thinking import answer_start
 
-Sign = Literal["check", "loop", "sure", "unlikely"]  # What points to a token.
+Sign = Literal["check", "loop", "start", "sure", "unlikely"]  # What points to a token.
 
 
 class Grade(NamedTuple):
@@ -70,7 +70,7 @@ class Grader:
     def right_tokens(self, reroll: Reroll, index: int) -> Callable[[int], bool] | None:
         """Where a check points to that token: whether another would have kept the answer on its way."""
         failed, vocabulary = self.grade(reroll).failed, reroll.vocabulary
-        if not failed or self.wrong_token(reroll) != (index, "check"):
+        if not failed or self.wrong_token(reroll) not in ((index, "check"), (index, "start")):
             return None
         before = vocabulary.decode(reroll.tokens[:index])
 
@@ -94,6 +94,8 @@ class Grader:
         if loop := loop_in(text):
             return min(bisect_right(ends, loop.starts[1]), len(picks) - 1), "loop"
         strays = [at for at, pick in enumerate(picks) if pick.p_original < pick.p_best]
+        if grade.failed and grade.failed.name == "contains" and (first := bisect_right(ends, start)) in strays:
+            return first, "start"
         if sure := [at for at in strays if picks[at].p_best > SURE]:
             return sure[0], "sure"
         return (min(strays, key=lambda at: picks[at].p_original / picks[at].p_best), "unlikely") if strays else None

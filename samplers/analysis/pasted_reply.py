@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from samplers.analysis.blame import is_overruled, lowering_stage
 from samplers.analysis.following import Seen, follow
 from samplers.analysis.loops import loop_in
+from samplers.analysis.overruling import is_overruled, lowering_stage
 from samplers.data import Floats, Tokens
 from samplers.engines.exactness import Doubt
 from samplers.errors import LabError

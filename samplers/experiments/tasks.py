@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from samplers.analysis.blame import Blame, blame
 from samplers.analysis.comparison import Outcomes
-from samplers.analysis.following import Seen, follow
 from samplers.analysis.grading import Grader, Sign
 from samplers.analysis.odds import compare_odds
 from samplers.analysis.ranking import LOOKS
@@ -19,7 +18,6 @@ from samplers.experiments.spec import Monitor, Status
 from samplers.experiments.trials import Trials, for_the_source, journal_for, task_prompts
 from samplers.runners.reroll import Grid, Reroll
 from samplers.sources.base import LiveSource, Progress, Source, live
-from samplers.sources.prefix import Prefix
 from samplers.sources.prompt import Prompt
 from samplers.tasks.task import Task
 from samplers.words import counted
@@ -51,25 +49,6 @@ class TasksResult(CompareResult):
     faults: Sequence[Sequence[Fault]] = ()  # A sample, for each preset.
 
 
-def blame_at(source: LiveSource, reroll: Reroll, index: int, grader: Grader | None, progress: Progress) -> Blame | None:
-    """None where the source does not settle the odds there."""
-    request = reroll.request
-    if not reroll.has_odds:
-        return None
-    try:
-        ((_, (seen,)),) = follow(
-            source, Prefix(request.context, reroll.tokens), [request.preset], {index}, progress, request.seed
-        )
-    except LabError:
-        return None
-    is_right = grader.right_tokens(reroll, index) if grader else None
-    return (
-        blame(seen, reroll.tokens[index], request.preset, source.vocabulary, is_right)
-        if isinstance(seen, Seen)
-        else None
-    )
-
-
 def _faults(
     source: LiveSource, grid: Grid, graders: Sequence[Grader], preset: int, progress: Progress
 ) -> Iterator[Fault]:
@@ -81,7 +60,7 @@ def _faults(
                 and reroll.has_odds
                 and (wrong := grader.wrong_token(reroll))
             ):
-                if not (found := blame_at(source, reroll, wrong[0], grader, progress)):
+                if not (found := blame(source, reroll, wrong[0], grader.right_tokens(reroll, wrong[0]), progress)):
                     return
                 yield Fault(task, reroll, *wrong, found)
 

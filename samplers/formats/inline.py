@@ -42,7 +42,7 @@ def read_inline(words: str, engine: str | None = None) -> Preset:
         if (key := _ALIASES.get(key, key)) in given:
             raise LabError(f"{key} is set twice.")
         given[key] = found[2].strip("\"'") if key == "name" else _value(found[2])
-    preset = Preset(given.pop("engine", engine or "llama.cpp"), name=given.pop("name", " ".join(words.split())))
+    preset, name = Preset(given.pop("engine", engine or "llama.cpp")), given.pop("name", " ".join(words.split()))
     for key in sorted(given, key=lambda key: key == "samplers"):  # A stated order stands as it is.
         if not is_setting(key):
             near = get_close_matches(key, PARAMETERS, 1)
@@ -50,7 +50,7 @@ def read_inline(words: str, engine: str | None = None) -> Preset:
         if key != "samplers" and key not in engine_of(preset).keys:
             raise LabError(f"{preset.engine} has no setting {key}.")
         preset = set_value(preset, key, given[key])
-    return preset
+    return preset.named(name)
 
 
 def preset_named(words: str, engine: str | None = None, usual_engine: str = "") -> tuple[Preset, list[str]]:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import Any
 
-from samplers.analysis.blame import stage_in_words
 from samplers.analysis.families import changes_between
+from samplers.analysis.overruling import stage_in_words
 from samplers.analysis.pasted_reply import Continued
 from samplers.experiments.loop_fix import LEAVES, Fix, LoopFixResult
 from samplers.experiments.replay import ReplayResult
@@ -64,6 +64,8 @@ def view(result: ReplayResult) -> View:
     presets, count = result.spec.presets, len(result.tokens)
     overruled = [_overruled_in_words(result, index) for index in range(len(presets))]
     meaning = "A token is overruled when the model gave it over 90%, and the preset under 50%."
+    end = result.cycle_starts[1] if result.period else count  # In the repeats, overruling the model is the point.
+    early = [[(at, stage) for at, stage in own.overruled.items() if at < end] for own in result.replayed]
     rows: list[list[Cell]] = [
         [
             LETTERS[index],
@@ -75,11 +77,15 @@ def view(result: ReplayResult) -> View:
             stage_in_words(stage, presets[index]),
         ]
         for index, own in enumerate(result.replayed)
-        for at, stage in list(own.overruled.items())[:OVERRULED_LISTED]
+        for at, stage in early[index][:OVERRULED_LISTED]
     ]
     columns = ["preset", "position", "after", "token", "model", "preset gives", "stage"]
-    is_cut = any(len(own.overruled) > OVERRULED_LISTED for own in result.replayed)
-    title = "Overruled tokens" + f", the first {OVERRULED_LISTED} of each preset" * is_cut
+    is_cut = any(len(own) > OVERRULED_LISTED for own in early)
+    title = (
+        "Overruled tokens"
+        + " before the repeats" * bool(result.period)
+        + f", the first {OVERRULED_LISTED} of each preset" * is_cut
+    )
     tables = [Table(title, columns, rows, ["", "", "", "", "%", "%", ""])] if rows else []
     totals: list[list[Cell]] = [[LETTERS[at], count, len(own.overruled)] for at, own in enumerate(result.replayed)]
     tables.append(Table("Tokens overruled", ["preset", "tokens", "overruled"], totals, audience="machines"))

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from samplers.analysis.blame import Blame, stage_in_words
+from samplers.analysis.blame import Blame
 from samplers.analysis.comparison import Comparison
 from samplers.analysis.grading import Sign
 from samplers.analysis.ranking import LOOKS
@@ -13,12 +13,13 @@ from samplers.runners.reroll import Reroll
 from samplers.views import compare, verdicts
 from samplers.views.replies import texts_of
 from samplers.views.view import Cell, Table, View
-from samplers.words import counted, percent
+from samplers.words import counted, listed, percent
 
 TASKS_LISTED, TITLE_LENGTH = 10, 60
 _SIGNS: dict[Sign, str] = {
     "check": "It leaves the right answer at the boxed token.",
     "loop": "It starts to repeat at the boxed token.",
+    "start": "The boxed token is where the answer begins, with a pick that was not the model's favourite.",
     "sure": "The check points to no one token. The boxed one is the first to pass over one that the model was sure of.",
     "unlikely": "The check points to no one token. The boxed one is its least likely pick.",
 }
@@ -64,19 +65,17 @@ def _example(fault: Fault) -> str:
 
 
 def _causes(result: TasksResult) -> list[str]:
-    """Only of failures in which a check or a loop points to the token."""
+    """Only of failures whose token is known, rather than guessed at."""
     sentences = []
-    for index, traced in enumerate(result.faults):
-        if faults := [fault for fault in traced if fault.sign in ("check", "loop")]:
-            stages = Counter(fault.blame.stage for fault in faults if fault.blame.stage).most_common(1)
-            start = f"Of {counted(len(faults), 'failure')} of {LETTERS[index]} traced to a token,"
-            for stage, count in stages:
-                example = next(fault for fault in faults if fault.blame.stage == stage)
-                name = stage_in_words(stage, example.reroll.request.preset)
-                sentences.append(f"{start} {count} came from {name}. {_example(example)}")
-            sentences += [f"{start} none came from a stage: they were the model's own choice, or chance."] * (
-                not stages
-            )
+    for letter, traced in zip(LETTERS, result.faults, strict=False):
+        faults = [fault for fault in traced if fault.sign in ("check", "loop") or fault.blame.model_was_right]
+        start = f"Of {counted(len(faults), 'failure')} of {letter} traced to a token,"
+        if culprits := Counter(fault.blame.culprit for fault in faults if fault.blame.stage).most_common():
+            example = next(fault for fault in faults if fault.blame.culprit == culprits[0][0])
+            counts = listed([f"{count} came from {culprit}" for culprit, count in culprits])
+            sentences.append(f"{start} {counts}. {_example(example)}")
+        elif faults:
+            sentences.append(f"{start} none could be laid to a stage.")
     return sentences
 
 

@@ -20,7 +20,7 @@ SLIGHT, GREAT = 0.1, 0.5  # Bits of expected surprise a token.
 def _draws(share: float) -> str:
     if share < 0.0005:
         return "fewer than 1 draw in 1,000"
-    scale = 100 if share >= 0.01 else 1000
+    scale = 100 if share >= 0.0095 else 1000
     return f"{counted(round(share * scale), 'draw')} in {scale:,}"
 
 

@@ -17,6 +17,7 @@ from samplers import LabError, Sampler
 from samplers.notebook.differences import rerun
 from samplers.notebook.report import html_report
 from samplers.views.exports import records_csv
+from samplers.words import percent
 from tests.support.outside import ROOT, lab
 from tests.support.running import as_json, entry_of, view
 from tests.support.stand_ins import stand_in, text_only
@@ -199,17 +200,15 @@ def test_dry_is_blamed_for_the_digits_that_it_breaks(request, where):
     assert result.best == 1 and "came from DRY" in " ".join(view("tasks", result).sentences)
     if where == "model":
         fault = next(fault for fault in result.faults[0] if fault.blame.stage == "dry")
-        reroll, wanted = fault.reroll, result.spec.tasks[fault.task].checks[0].value
-        before, context = reroll.tokens[: fault.token], reroll.request.context
-        right = source.vocabulary.ids[wanted[len(source.vocabulary.decode(before))].encode()]
-        row, history = source.row(context, before), (*context.tokens, *before)
-        odds = [
-            Sampler(one, vocabulary=source.vocabulary, history=history).probabilities(row.logits)
+        reroll, context = fault.reroll, fault.reroll.request.context
+        before, drawn = reroll.tokens[: fault.token], reroll.tokens[fault.token]
+        logits, history = source.row(context, before).logits, (*context.tokens, *before)
+        with_dry, without = (
+            Sampler(one, vocabulary=source.vocabulary, history=history).probabilities(logits)[drawn]
             for one in result.spec.presets
-        ]
-        assert (
-            odds[0][right] < odds[1][right] - 0.05
-            and odds[0][reroll.tokens[fault.token]] > odds[1][reroll.tokens[fault.token]]
+        )
+        assert fault.blame.sentence.endswith(
+            f"{percent(with_dry)}, and without DRY it would have had {percent(without)}."
         )
 
 

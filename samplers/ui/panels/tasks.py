@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import htpy as h
 
+from samplers.analysis.blame import blame
 from samplers.analysis.ranking import LOOKS
 from samplers.experiments.position import Cursor
 from samplers.experiments.spec import LETTERS
-from samplers.experiments.tasks import TasksResult, blame_at
+from samplers.experiments.tasks import TasksResult
 from samplers.runners.reroll import Reroll
 from samplers.tasks.built_in import SETS, built_in, set_name
 from samplers.ui import widgets as w
@@ -124,7 +125,7 @@ class TasksView(RepliesPanel):
         facts += ["It loops."] * grade.looped + ["It was cut off."] * (reroll.finish in ("length", "context"))
         if index is not None:
             is_wrong_token = wrong is not None and index == wrong[0]
-            job = self._traced(result, opened.task, reroll, index, is_wrong_token)
+            job = self._traced(result, opened.task, reroll, index)
             why = where_it_went_wrong(wrong[1] if wrong and is_wrong_token else None, job.result)
             facts.append("Tracing the boxed token…" if job.running else why)
         elif grader.went_wrong(reroll) and reroll.has_odds:
@@ -144,14 +145,14 @@ class TasksView(RepliesPanel):
             h.div(".scroll")[self.text(start, result.replies, picked=index)],
         ]
 
-    def _traced(self, result: TasksResult, task: int, reroll: Reroll, index: int, is_wrong_token: bool) -> Job:
+    def _traced(self, result: TasksResult, task: int, reroll: Reroll, index: int) -> Job:
         """Behind the page, since the model may be busy."""
         if self._tracing is None or self._tracing[0] != (reroll, index):
             earlier, source = self._tracing[1] if self._tracing else None, self.model
-            grader = result.graders[task] if is_wrong_token else None
+            is_right = result.graders[task].right_tokens(reroll, index)
             if earlier:
                 earlier.discard()
-            self._tracing = (reroll, index), Job(lambda job: blame_at(source, reroll, index, grader, job), earlier)
+            self._tracing = (reroll, index), Job(lambda job: blame(source, reroll, index, is_right, job), earlier)
             self._tracing[1].wait(0.15)
         self._busy |= self._tracing[1].running
         return self._tracing[1]
