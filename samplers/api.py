@@ -56,7 +56,7 @@ def _run(
         raise LabError(f"There is no option {unknown[0]} here.")
     if isinstance(presets, str | Mapping):
         raise LabError("Give the presets as a list.")
-    with nullcontext(source) if isinstance(source, Source) else open_source(os.fspath(source)) as opened:
+    with nullcontext(source) if isinstance(source, Source) else open_source(source) as opened:
         read = tuple(_preset(given, getattr(opened, "engine", "")) for given in presets)
         given = {"prompt": _prompt(prompt, raw, max_tokens), "reply_cap": max_tokens or 0}
         given |= {"presets": read, "pair": read, "preset": read[0] if read else None}

@@ -126,7 +126,7 @@ def test_links_lead_somewhere():
             assert path.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-                assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings], (
+                assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings], (
                     page.name,
                     anchor,
                 )

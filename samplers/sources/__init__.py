@@ -42,9 +42,11 @@ def anchored(spec: SourceSpec) -> SourceSpec:
     return replace(spec, location=str(path), vocabulary=spec.vocabulary and str(typed_path(spec.vocabulary)))
 
 
-def open_source(spec: SourceSpec | str, progress: Progress = no_progress, api_key: str = "") -> Source:
+def open_source(
+    spec: SourceSpec | str | os.PathLike[str], progress: Progress = no_progress, api_key: str = ""
+) -> Source:
     """Open a GGUF, a dump, a bundled sample by name, or a server by URL. A key may be in the environment."""
-    spec = anchored(SourceSpec(spec) if isinstance(spec, str) else spec)
+    spec = anchored(spec if isinstance(spec, SourceSpec) else SourceSpec(os.fspath(spec)))
     if spec.is_server:
         from samplers.sources.servers import connect
 

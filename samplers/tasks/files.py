@@ -75,6 +75,15 @@ def _header(text: str) -> tuple[str, int] | None:
     return None
 
 
+def _refuse_spreadsheet_damage(fields: dict[str, str], delimiter: str, line: int) -> None:
+    for name, cell in fields.items():
+        if re.fullmatch(r"\d[.,]\d+E\+[1-9]\d", cell):
+            raise LabError(f"Line {line}, field {name}: a spreadsheet has rounded this. Format the column as text.")
+        # Semicolons come from countries where the point may mark thousands.
+        if delimiter == ";" and field_name(name) == "number" and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell):
+            raise LabError(f"Line {line}, field {name}: {cell} could be thousands. Use a decimal comma, or no point.")
+
+
 def _from_table(text: str, delimiter: str, header: int) -> Placed:
     csv.field_size_limit(MAX_BYTES)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -90,8 +99,7 @@ def _from_table(text: str, delimiter: str, header: int) -> Placed:
                 f"Line {line} has a cell under no heading. Put quotes around a text that holds {delimiter!r}."
             )
         fields = {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
-        if rounded := next((name for name, cell in fields.items() if re.fullmatch(r"\d[.,]\d+E\+\d+", cell)), None):
-            raise LabError(f"Line {line}, field {rounded}: a spreadsheet has rounded this. Format the column as text.")
+        _refuse_spreadsheet_damage(fields, delimiter, line)
         if any(fields.values()):
             yield line, fields
         line = reader.line_num + 1

@@ -20,7 +20,8 @@ from samplers.words import listed
 MOST_TASKS = 100_000
 _OWN_FIELDS = ("prompt", "messages", "system", "max_tokens", "name")
 _ALIASES = {"expected": "contains", "id": "name"}
-_REMARKS = ("category", "comment", "description", "note", "notes", "tags")  # For people, and so not read.
+# For people. Any other unknown field is refused, since it may be a check that was meant to count.
+_REMARKS = ("category", "comment", "description", "note", "remark", "tag")
 
 
 class Check(Struct, frozen=True):
@@ -125,7 +126,7 @@ def task_of(fields: Any, place: str) -> Task:
     checks: list[Check] = []
     for written, value in fields.items():
         name = field_name(written)
-        if value is None or (isinstance(value, str) and not value.strip()) or name in _REMARKS:
+        if value is None or (isinstance(value, str) and not value.strip()) or name.removesuffix("s") in _REMARKS:
             continue
         try:
             if name in check_kinds():

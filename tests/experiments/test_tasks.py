@@ -217,7 +217,7 @@ def test_gibberish_is_not_recommended_where_derailments_cannot_be_seen():
         return f"Zq{body['seed']} xv{body['seed']} kk" if body["temperature"] > 1 else "Once upon a time there was"
 
     with plain_server(write) as (source, _):
-        verdict = samplers.compare(source, ["temp=0.5", "temp=3"], "prose", 4).verdict
+        verdict = samplers.compare(source, ["temp=0.5", "temp=2"], "prose", 4).verdict
         assert "B is less samey" in verdict and "whether it derails is unknown" in verdict and "prefer" not in verdict
         assert samplers.recommend(source, "temp=0.5").verdict.startswith("No recommendation")
 

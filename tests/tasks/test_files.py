@@ -58,6 +58,7 @@ def test_every_way_of_saving_reads_alike(kind):
         ("prompt,contains\nHello, you,hi", "Line 2 has a cell under no heading"),
         ('prompt,contains\n"open,hi\nb,c', "Line 2 has a quote that is not closed"),
         ("prompt,equals\na,1.23457E+11", "field equals: a spreadsheet has rounded"),
+        ("prompt;number\na;1.234", "could be thousands"),
         ("prompt,regex\na,((a{999}){999}){999}", "repeats something"),
         ("question,answer\na,b", "named prompt"),
         ("prompt,equals\n", "no task"),

@@ -20,7 +20,7 @@ def test_tasks_from_a_spreadsheet_lead_to_the_token_and_to_a_download(gguf):
     with chromium() as browser, app(gguf) as (url, _):
         tab = Tab(browser, url).go("Compare").press("Tasks")
         dialog = tab.dialog("Use my own tasks", "Load a file")
-        dialog.get_by_label("Longest reply, in tokens").fill("24")
+        dialog.get_by_label("Longest reply, in tokens", exact=True).fill("24")
         upload = dialog.locator("input[type=file]")
         upload.set_input_files({"name": "t.csv", "mimeType": "text/csv", "buffer": b"prompt,regex\na,("})
         expect(dialog).to_contain_text("Line 2, field regex")

@@ -109,7 +109,7 @@ def test_a_branch_and_the_charts_follow_the_texts(on_model):
 def test_votes_outlast_a_nudge_and_a_restart_and_count_once(on_model):
     waiting = on_model.go("compare", "Blind test").shown("blind").result.waiting
     side = waiting[0].choices.index("rival")
-    assert waiting[0].texts[side] in on_model.texts("blind")[1::2]
+    assert waiting[0].texts[side].removesuffix(" […]") in on_model.texts("blind")[1::2]
     on_model.send(("vote", [waiting[0].id, side]), ("vote", [waiting[0].id, side])).settle().do(
         "set_field", "revealed", True
     )
