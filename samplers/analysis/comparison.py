@@ -11,7 +11,7 @@ import numpy as np
 from samplers.analysis import text_measures
 from samplers.analysis.grading import Grader
 from samplers.analysis.odds import act_alike
-from samplers.analysis.ranking import BETTER, MARGIN, Ranking, level_of, rank
+from samplers.analysis.ranking import BETTER, MARGIN, Ranking, levels_of, rank
 from samplers.analysis.rates import Gap, rate
 from samplers.analysis.statistics import LEVEL, Estimate, critical, over_pairs
 from samplers.analysis.survey import ROW_MEASURES
@@ -32,6 +32,10 @@ class Outcomes:
         self._fixed = [ignores_seed(preset) for preset in self.presets]
         self.tables: dict[str, Floats] = {}
         self.add("looped", lambda grader, reroll: grader.grade(reroll).looped)
+        # Where a task has checks, those judge an empty answer.
+        self.add("empty", lambda grader, reroll: grader.grade(reroll).is_empty)
+        if all(grader.has_checks for grader in graders) or not self.tables["empty"].any():
+            del self.tables["empty"]
         if checked := [at for at, grader in enumerate(graders) if grader.has_checks]:
             self.add("passed", lambda grader, reroll: bool(grader.passed(reroll)))
             self.tables["passed"] = self.tables["passed"][:, checked]
@@ -89,22 +93,28 @@ class Comparison:
         return ""
 
     def gain(self, index: int, against: int = 0) -> str:
-        """The measure on which it is shown to be better, if it has no drawback. One of the two is the first preset."""
+        """The measure on which it is shown to be better, if it has no drawback."""
+        return "" if self.drawback(index, against) else self.strength(index, against)
+
+    def strength(self, index: int, against: int = 0) -> str:
+        """A measure on which it is shown to be better. One of the two is the first preset."""
         other, sign = (index, 1) if against == 0 else (against, -1)
         # Right answers are meant to be alike. And gibberish is never samey, so derailments must be known.
         wants_variety = "passed" not in self.estimates[0] and self.knows_derailments(index, against)
         wanted = {**BETTER, "derailed": -1} | ({"sameness": -1, "tired": -1} if wants_variety else {})
         shown = {name: (1 if is_higher else -1) * sign for name, is_higher in self.differences[other].items()}
         gains = (name for name, better in wanted.items() if shown.get(name) == better)
-        return "" if self.drawback(index, against) else next(gains, "")
+        return next(gains, "")
 
 
-def over_seeds(values: Sequence[Mapping[str, Floats]]) -> tuple[list[dict[str, Estimate]], list[dict[str, bool]]]:
-    """Identical presets are called different in at most 5% of runs, over all these tests together."""
+def over_seeds(
+    values: Sequence[Mapping[str, Floats]], level: float = LEVEL
+) -> tuple[list[dict[str, Estimate]], list[dict[str, bool]]]:
+    """Identical presets are called different in at most `level` of runs, over all these tests together."""
     names, seeds = list(values[0]), len(next(iter(values[0].values())))
     weights = {name: len(names) - 1 if name == "sameness" else 1 for name in names}  # Advice on prose rests on it.
     tests = sum(weights.values()) * max(len(values) - 1, 1)
-    thresholds = {name: critical(LEVEL * weight / tests, seeds) for name, weight in weights.items()}
+    thresholds = {name: critical(level * weight / tests, seeds) for name, weight in weights.items()}
     estimates, differences = [], []
     for own in values:
         shares = {name: "%" in (MEASURES.get(name) or ROW_MEASURES[name]).style for name in names}
@@ -117,12 +127,12 @@ def over_seeds(values: Sequence[Mapping[str, Floats]]) -> tuple[list[dict[str, E
 
 
 def _rates(outcomes: Outcomes, level: float) -> tuple[list[dict[str, Estimate]], list[dict[str, bool]]]:
-    presets, deciding = range(len(outcomes.presets)), len(outcomes.tables.keys() & BETTER)
+    presets = range(len(outcomes.presets))
     names = [name for name in text_measures.RATES if name in outcomes.tables]
     estimates = [{name: rate(outcomes.of(name, at)[0], outcomes.uses_seeds(at)) for name in names} for at in presets]
     # Those that rank the presets are tested as the ranking tests them, so that the two agree.
     levels = {name: level / len(names) / max(len(presets) - 1, 1) for name in names}
-    levels |= {name: level_of(name, deciding, max(len(presets), 2), level) for name in names if name in BETTER}
+    levels |= levels_of(names, len(presets), level)
     known = [name for name in names if not np.isnan(outcomes.tables[name]).any()]
     signs = [{name: outcomes.gap(name, at, 0).sign(levels[name]) for name in known} for at in presets]
     return estimates, [{name: sign > 0 for name, sign in own.items() if sign} for own in signs]
@@ -130,7 +140,7 @@ def _rates(outcomes: Outcomes, level: float) -> tuple[list[dict[str, Estimate]],
 
 def _derailed(grader: Grader, reroll: Reroll) -> float:
     is_known = reroll.has_odds or not reroll.picks
-    return (grader.grade(reroll).looped or text_measures.wanders_off(reroll)) if is_known else math.nan
+    return (grader.grade(reroll).is_broken or text_measures.wanders_off(reroll)) if is_known else math.nan
 
 
 def compare_replies(
@@ -162,7 +172,7 @@ def compare_replies(
         [text_measures.along_the_reply(list(map(series, rerolls)), window) for rerolls in pooled]
         for series in (text_measures.surprises, text_measures.repeats)
     )
-    rates, spread = _rates(outcomes, level), over_seeds(values)
+    rates, spread = _rates(outcomes, level), over_seeds(values, level)
     uses = [Counter(phrase for text in own for phrase in listed.found_in(text)) for own in texts]
     return Comparison(
         len(grid[0]),

@@ -17,16 +17,23 @@ Sign = Literal["check", "loop", "start", "sure", "unlikely"]  # What points to a
 
 class Grade(NamedTuple):
     looped: bool
-    failed: Check | None = None  # The first check that it fails.
-    has_answer: bool = True  # False if it ended while still thinking.
+    failed: Check | None  # The first check that it fails.
+    is_empty: bool  # It has no answer.
+    only_thought: bool  # It has text, but that is all thinking.
+
+    @property
+    def is_broken(self) -> bool:
+        return self.looped or (self.is_empty and not self.only_thought)
 
 
 class Grader:
     """For the replies to one prompt. A check that breaks down leaves all of them unchecked, and `problem` says why."""
 
-    def __init__(self, checks: tuple[Check, ...] = (), reply_start: str = "", is_thinking: bool = False) -> None:
+    def __init__(
+        self, checks: tuple[Check, ...] = (), reply_start: str = "", is_thinking: bool = False, asked: str = ""
+    ) -> None:
         self.checks, self.problem = checks, ""
-        self._reply_start, self._is_thinking = reply_start, is_thinking
+        self._reply_start, self._is_thinking, self._asked = reply_start, is_thinking, asked
         self._by_text: dict[str, Grade] = {}
         self._by_reply: dict[Reroll, Grade] = {}
 
@@ -55,8 +62,10 @@ class Grader:
         if reroll not in self._by_reply:
             if (text := reroll.text) not in self._by_text:
                 answer = self._answer(text)[1]
-                has_answer = bool(answer or not text.strip())
-                self._by_text[text] = Grade(loop_in(text) is not None, self._first_failure(answer), has_answer)
+                failed = self._first_failure(answer)
+                is_asked_for = not failed and any(check.name == "equals" for check in self.checks)
+                looped = not is_asked_for and loop_in(text) is not None
+                self._by_text[text] = Grade(looped, failed, not answer, not answer and bool(text.strip()))
             self._by_reply[reroll] = self._by_text[text]
         return self._by_reply[reroll]
 
@@ -65,7 +74,7 @@ class Grader:
         return failed is None if self.has_checks else None
 
     def went_wrong(self, reroll: Reroll) -> bool:
-        return self.passed(reroll) is False or self.grade(reroll).looped
+        return self.passed(reroll) is False or self.grade(reroll).is_broken
 
     def right_tokens(self, reroll: Reroll, index: int) -> Callable[[int], bool] | None:
         """Where a check points to that token: whether another would have kept the answer on its way."""
@@ -87,14 +96,17 @@ class Grader:
         """Where a check or a loop points; or else the pick that strays furthest from the model's favourite."""
         grade, text, picks = self.grade(reroll), reroll.text, reroll.picks
         start, answer = self._answer(text)
-        at = grade.failed.kind.fails_at(answer, grade.failed.value) if grade.failed and answer else None
+        failed, was_cut = grade.failed, reroll.finish in ("length", "context")
+        can_point = failed and answer and failed.kind.can_point(answer, self._asked, was_cut)
+        at = failed.kind.fails_at(answer, failed.value) if failed and can_point else None
+        at = None if was_cut and at == len(answer) else at  # It was right as far as it got.
         ends = list(accumulate(map(len, reroll.vocabulary.texts(reroll.tokens))))
         if at is not None and start + at >= 0 and picks:
             return min(bisect_right(ends, start + at), len(picks) - 1), "check"
-        if loop := loop_in(text):
+        if grade.looped and (loop := loop_in(text)):
             return min(bisect_right(ends, loop.starts[1]), len(picks) - 1), "loop"
         strays = [at for at, pick in enumerate(picks) if pick.p_original < pick.p_best]
-        if grade.failed and grade.failed.name == "contains" and (first := bisect_right(ends, start)) in strays:
+        if failed and failed.name == "contains" and not was_cut and (first := bisect_right(ends, start)) in strays:
             return first, "start"
         if sure := [at for at in strays if picks[at].p_best > SURE]:
             return sure[0], "sure"

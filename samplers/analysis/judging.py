@@ -63,8 +63,10 @@ def _answer(reroll: Reroll, is_thinking: bool = False) -> str:
 
 def _choice(server: Server, ruling: Reroll) -> str:
     answer = _answer(ruling, opens_thinking(server.prompt_end(ruling.request.context)))
-    named = set(re.findall(r"(?<!\d)[12](?!\d)", answer))
-    return named.pop() if len(named) == 1 else ""
+    named = re.fullmatch(
+        r"\W*(?:reply[ _]?)?([12])(?: is (?:the )?better)?\W*", answer.strip().split("\n")[0], re.IGNORECASE
+    )
+    return named[1] if named else ""
 
 
 def judge(server: Server, grid: Grid, requests: Sequence[str], progress: Progress) -> list[Judgement]:

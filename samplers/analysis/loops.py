@@ -8,15 +8,15 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from samplers.analysis.words_in_text import WORD
-from samplers.tasks.checks import is_json
 
 REPEATS = 3
 SMALL_CHANGE = 0.2  # The share of a stretch's words that may differ from one repeat to the next.
 MOST_ADDED_WORDS = 4
-FEWEST_WORDS = 8  # Within one line, or "ha ha ha" would be a loop.
+FEWEST_WORDS, FEWEST_IN_LINES, FEWEST_NUMBERS = 8, 5, 32  # In all the repeats, or "ha ha ha" would be a loop.
 LONGEST_STRETCH = 600  # Words.
 STUCK_CHARACTERS, LONGEST_STUTTER = 100, 20  # For loops with no words in them, such as a row of "!".
 _NUMBERING = "\0"
+_CODE = re.compile(r"[{}\[\]|<>=_]|\w\.\w|\w\(|\);")
 _MARKER = re.compile(r"(?m)^\W{0,6}(?:[^\W\d]+ #?)?(\d{1,5})\b|(?<![\w.])(\d{1,5})(?=[.):][\s*])")
 
 
@@ -57,6 +57,20 @@ def _repeats(spelled: str, period: int) -> tuple[list[int], bool]:
     return starts, not any(changes[: REPEATS - 1])
 
 
+def _is_stuck(repeat: str, one_before: str, tail: str, repeats: int, words: int, is_exact: bool) -> bool:
+    """Whether repeats are more than the ordinary likeness of labels, code and data."""
+    if any(tail.count(closer) > repeat.count(closer) for closer in "]}`"):  # It went on to finish what it was writing.
+        return False
+    if not is_exact and (_CODE.search(repeat) or _CODE.search(one_before)):
+        return False
+    if not re.search(r"[^\W\d]", repeat):
+        return words >= FEWEST_NUMBERS
+    if "\n" not in repeat or words > 2 * repeats:
+        return words >= FEWEST_WORDS
+    # Short lines. Those that close nested code, such as "end", differ in their indents.
+    return repeat == one_before and words >= (FEWEST_IN_LINES if len(repeat) > len("C\n1. ") else FEWEST_WORDS)
+
+
 def _word_loop(text: str, words: list[re.Match[str]]) -> tuple[bool, list[int]]:
     """Whether it is exact, and where its repeats begin. They are counted back from the end, wherever that falls."""
     letters: dict[str, str] = {}
@@ -69,13 +83,11 @@ def _word_loop(text: str, words: list[re.Match[str]]) -> tuple[bool, list[int]]:
         if len(starts) < REPEATS:
             continue
         last, *earlier = (words[start - 1].start() for start in (len(words), *starts[:-1]))
-        repeat, is_long = text[earlier[0] : last], len(words) - starts[-1] >= FEWEST_WORDS
-        # Lines that close nested code, such as "end" or "</div>", have a word or two, and differ in their indents.
-        is_same_line = "\n" in repeat and text[earlier[1] : earlier[0]] == repeat
-        if is_same_line or (is_long and (period > 2 or "\n" not in repeat)):
+        repeat, count = text[earlier[0] : last], len(words) - starts[-1]
+        if _is_stuck(repeat, text[earlier[1] : earlier[0]], text[last:], len(starts), count, is_exact):
             ends = (min(start + len(text) - last, last) for start in reversed(earlier))
             found = is_exact, [words[starts[-1]].start(), *ends]
-        if is_exact and (is_long or is_same_line):
+        if is_exact and (found[0] or count >= FEWEST_WORDS):  # A multiple of this period would say nothing new.
             break
     return found
 
@@ -100,11 +112,7 @@ def loop_in(text: str) -> Loop | None:
     masked = _NUMBERING.join([*parts, text[done:].replace(_NUMBERING, " ")])
     words = list(WORD.finditer(masked))
     # A reply that was cut off may end in part of a word.
-    is_exact, starts = max(
-        (_word_loop(masked, own) for own in (words, words[:-1])), key=lambda one: (one[0], len(one[1]))
-    )
-    if starts and not is_exact and is_json(text.strip()):  # The records of a list are meant to be alike.
-        return None
+    _, starts = max((_word_loop(masked, own) for own in (words, words[:-1])), key=lambda one: (one[0], len(one[1])))
     starts = starts or ([] if _NUMBERING in masked[-STUCK_CHARACTERS:] else _stutter(masked))
     if not starts:
         return None

@@ -1,6 +1,7 @@
-"""Which preset to use: by checks passed first, and then by loops."""
+"""Which preset to use: by checks passed first, and then by loops. A preset cannot win on loops by writing nothing."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from samplers.data import Floats
 
 MARGIN = 0.05  # Rates closer than this tie.
 LOOKS = (4, 8, 16, 32)  # The numbers of seeds at which a run may stop. They share the level equally.
-BETTER = {"passed": 1, "looped": -1}  # In the order in which they decide.
+BETTER = {"passed": 1, "empty": -1, "looped": -1}  # In the order in which they decide.
 Gaps = Mapping[str, Gap]
 
 
@@ -19,17 +20,21 @@ class Ranking(NamedTuple):
     level_with: list[int]  # The others.
     ties: bool  # Whether those are all shown to lie within the margin of the leader.
     is_final: bool  # Whether more trials are unlikely to change the answer.
-    more: float  # If there is no answer, how many times as many trials should give one.
+    # If there is no answer, how many times as many of either should give one. Infinite if that alone would not.
+    more_seeds: float
+    more_tasks: float
 
     @property
     def best(self) -> int | None:
         return None if self.level_with else self.leader
 
 
-def level_of(measure: str, measures: int, presets: int, level: float) -> float:
-    """For one pair of presets. Checks get most of the level, since they decide first."""
-    share = 1 if measures == 1 else 0.8 if measure == "passed" else 0.2
-    return level * share / (presets * (presets - 1) / 2)
+def levels_of(measured: Collection[str], presets: int, level: float) -> dict[str, float]:
+    """For each measure that decides, and one pair of presets. Checks get most of the level, since they come first."""
+    weights = {name: 4 if name == "passed" else 1 for name in BETTER if name in measured}
+    return {
+        name: level * weight / sum(weights.values()) / math.comb(max(presets, 2), 2) for name, weight in weights.items()
+    }
 
 
 def rank(
@@ -39,9 +44,8 @@ def rank(
     same: Callable[[int, int], bool],
 ) -> Ranking:
     """A false winner, or a false claim that a preset is worse, has a chance of at most `level`."""
-    measures = [name for name in BETTER if name in rates]
     presets = range(len(rates["looped"]))
-    levels = {name: level_of(name, len(measures), len(presets), level) for name in measures}
+    measures = list(levels := levels_of(rates, len(presets), level))
 
     @cache
     def gaps(first: int, second: int) -> Gaps:
@@ -59,14 +63,15 @@ def rank(
 
     def is_final(own: Gaps) -> bool:
         """A lead on loops waits until the checks are known not to outweigh it."""
-        return reason(own) == measures[0] or own["passed"].bounds(level)[0] >= -MARGIN
+        earlier = measures[: measures.index(reason(own))]
+        return all(min(bound * BETTER[name] for bound in own[name].bounds(level)) >= -MARGIN for name in earlier)
 
-    def more(first: int, second: int) -> float:
-        for factor in (1.2**step for step in range(1, 60)):
-            grown = {name: one._replace(trials=one.trials * factor) for name, one in gaps(first, second).items()}
+    def more(what: str, first: int, second: int) -> float:
+        for factor in (1.2**step for step in range(1, 40)):
+            grown = {name: one.with_more(what, factor) for name, one in gaps(first, second).items()}
             if ties(grown) or any(one.sign(levels[name]) for name, one in grown.items()):
-                break
-        return factor
+                return factor
+        return math.inf
 
     in_order = sorted(presets, key=lambda at: [-BETTER[name] * rates[name][at] for name in measures])
     unbeaten = (at for at in in_order if not any(reason(gaps(other, at)) for other in presets if other != at))
@@ -81,7 +86,8 @@ def rank(
         level_with,
         ties=bool(level_with) and not open_,
         is_final=not open_ and all(is_final(gaps(leader, at)) for at in beaten),
-        more=max((more(leader, at) for at in open_), default=1),
+        more_seeds=max((more("seeds", leader, at) for at in open_), default=1),
+        more_tasks=max((more("tasks", leader, at) for at in open_), default=1),
     )
 
 

@@ -41,6 +41,13 @@ RATES = {
         "loops less",
         "The share of replies that end in three or more repeats of a stretch, ignoring numbering and small changes.",
     ),
+    "empty": Measure(
+        "Empty answers",
+        "%",
+        "gives more empty answers",
+        "gives fewer empty answers",
+        "The share of replies with no answer. It is measured when there are some, and a task has no check.",
+    ),
     "cut_off": Measure(
         "Cut off",
         "%",
@@ -53,8 +60,8 @@ RATES = {
         "%",
         "derails more",
         "derails less",
-        "A proxy for bad prose: the share of replies that loop, or that have 12 tokens in a row which are on average "
-        "8 times less likely than the model's favourites.",
+        "A proxy for bad prose: the share of replies that loop, are empty, or have 12 tokens in a row which are on "
+        "average 8 times less likely than the model's favourites.",
     ),
     "tired": Measure(
         "Tired phrases",

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samplers.analysis.pasted_reply import Continued, PastedReply
+from samplers.analysis.pasted_reply import CONTINUATIONS, Continued, PastedReply
+from samplers.analysis.statistics import LEVEL
 from samplers.analysis.variation import check_variable, slider_range, variable_keys, varied
 from samplers.engines import engine_of
 from samplers.engines.profile import WINDOWS
@@ -36,6 +37,7 @@ class Fix(NamedTuple):
     changed: float = 0.0  # The share of draws on the spared text.
     overruled: int = 0  # Tokens of the spared text, beyond those that the preset as it is overrules.
     continued: Continued | None = None
+    is_confirmed: bool = False
 
     @property
     def leaves(self) -> bool:
@@ -49,7 +51,7 @@ class LoopFixResult(Result[LoopFixSpec]):
 
     @property
     def found(self) -> Fix | None:
-        working = (fix for fix in (self.own, *self.fixes) if fix.leaves and not fix.overruled)
+        working = (fix for fix in (self.own, *self.fixes) if fix.is_confirmed)
         return min(working, key=lambda fix: fix.changed, default=None)
 
     @property
@@ -67,6 +69,13 @@ def _ladder(preset: Preset, key: str, period: int) -> list[Preset]:
     values = [now + (end - now) * share**2 for share in np.linspace(0, 1, STEPS + 1)[2:] for end in ends]
     presets = dict.fromkeys(varied(preset, [key], [round(value, 2)]) for value in values)
     return [one for one in presets if not engine.refused(one)]
+
+
+def _does_better(fix: Fix, own: Fix) -> bool:
+    from scipy.stats import fisher_exact
+
+    counts = [(one.left_loop, one.count - one.left_loop) for one in (fix.continued, own.continued) if one]
+    return bool(fisher_exact(counts, alternative="greater").pvalue < LEVEL)
 
 
 def run(source: Source, spec: LoopFixSpec, progress: Monitor) -> LoopFixResult:
@@ -93,20 +102,24 @@ def run(source: Source, spec: LoopFixSpec, progress: Monitor) -> LoopFixResult:
         for (key, one), loop, text in zip(tried, in_loop, on_good, strict=True)
     )
     own = own._replace(changed=0.0, continued=looped.continued([preset], spec.seed, progress.between(0.3, 0.4))[0])
+    own = own._replace(is_confirmed=own.leaves)
     queues = {key: [fix for fix in fixes if fix.key == key] for key in keys if not own.leaves}
     nearest = {key: max(queue, key=lambda fix: round(fix.escape, 2)) for key, queue in queues.items() if queue}
     queues = {key: [fix for fix in queue if fix.escape >= LEAVES] for key, queue in queues.items()}
     nearest |= {key: queue[0] for key, queue in queues.items() if queue}
     queues = {key: [fix for fix in queue if not fix.overruled] for key, queue in queues.items()}
     for number in range(ROUNDS):
-        mildest = min((fix.changed for fix in nearest.values() if fix.leaves), default=np.inf)
+        mildest = min((fix.changed for fix in nearest.values() if fix.is_confirmed), default=np.inf)
         if not (batch := [queue[0] for queue in queues.values() if queue and queue[0].changed < mildest]):
             break
         checking = progress.between(0.4 + 0.1 * number, 0.5 + 0.1 * number, "Checking on real continuations")
-        for fix, continued in zip(
-            batch, looped.continued([one.preset for one in batch], spec.seed, checking), strict=True
-        ):
-            nearest[fix.key] = fix._replace(continued=continued)
+        for fix in batch:
+            # The first to pass may have been lucky, so it must pass again on other seeds. Those are the ones reported.
+            for seed in (spec.seed, spec.seed + (number + 1) * CONTINUATIONS):
+                fix = fix._replace(continued=looped.continued([fix.preset], seed, checking)[0])
+                if not (works := fix.leaves and _does_better(fix, own)):
+                    break
+            nearest[fix.key] = fix._replace(is_confirmed=works)
             # A loop can go on in other words. The steps lengthen, so that the rounds reach the strongest value.
-            queues[fix.key] = [] if nearest[fix.key].leaves else queues[fix.key][number + 1 :]
+            queues[fix.key] = [] if works else queues[fix.key][number + 1 :]
     return LoopFixResult(spec=spec, own=own, fixes=list(nearest.values()), basis="the pasted text, after your prompt")

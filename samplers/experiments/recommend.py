@@ -9,6 +9,7 @@ from samplers.analysis.comparison import Comparison
 from samplers.analysis.families import family_lines
 from samplers.analysis.ranking import MARGIN
 from samplers.analysis.row_sequence import spread
+from samplers.analysis.statistics import LEVEL
 from samplers.errors import LabError
 from samplers.experiments.spec import Monitor, OfOnePreset, Result, Status
 from samplers.experiments.trials import Trials, for_the_source, journal_for, task_prompts
@@ -18,6 +19,7 @@ from samplers.tasks.task import Task
 from samplers.words import counted
 
 MOST_TASKS, FINALISTS = 48, 3
+SECOND_LOOK = 4  # Times as many seeds, for a finalist that looks better but is not yet shown to be.
 SWEPT_REPLIES, CONFIRMING_REPLIES = 16, 48  # For each preset, at least.
 
 
@@ -52,10 +54,21 @@ class RecommendResult(Result[RecommendSpec]):
             return None
         better = [at for at in range(1, len(found.estimates)) if found.gain(at)]
         points = {at: _point(found, at, self.finalists[at - 1], self.quality_measure) for at in better}
-        mends = [at for at in better if found.gain(at) in ("passed", "looped", "derailed")]
+        mends = [at for at in better if found.gain(at) in ("passed", "empty", "looped", "derailed")]
         if mends:
             return max(mends, key=lambda at: (points[at].quality, -points[at].looped))
         return min(better, key=lambda at: points[at].sameness, default=None)
+
+    @property
+    def promising(self) -> int | None:
+        """Where none is chosen, the place of a finalist whose quality only looks higher."""
+        if not (found := self.confirmation) or self.chosen:
+            return None
+        quality = [
+            _point(found, at, self.spec.preset, self.quality_measure).quality for at in range(len(found.estimates))
+        ]
+        ahead = (at for at, own in enumerate(quality) if own > quality[0] + MARGIN and not found.drawback(at))
+        return max(ahead, key=quality.__getitem__, default=None)
 
     @property
     def preset(self) -> Preset | None:
@@ -114,18 +127,20 @@ def run(source: Source, spec: RecommendSpec, progress: Monitor) -> RecommendResu
             finalists=finalists,
             confirmation=confirmation,
             basis=f"{where}: {counted(len(swept), 'seed')} for each point"
-            + f", and {fresh} fresh ones to confirm" * bool(confirmation),
+            + (f", and {confirmation.seeds} fresh ones to confirm" if confirmation else ""),
             caveats=[*notes, *trials.problems()],
             status=status,
         )
 
     progress.so_far = so_far
-    if finalists:
-        trials.start_afresh()
-        trials.write(
-            [preset, *finalists], range(swept.stop, swept.stop + fresh), progress.between(0.65, 1, "Confirming")
-        )
-    result = so_far("done", trials.comparison(tired=spec.tired) if finalists else None)
+    confirmation = None
+    trials.start_afresh()
+    for look in (fresh, SECOND_LOOK * fresh) if finalists else ():
+        seeds = range(swept.stop + trials.seeds, swept.stop + look)
+        trials.write([preset, *finalists], seeds, progress.between(0.65, 1, f"Confirming on {look} fresh seeds"))
+        confirmation = trials.comparison(tired=spec.tired, level=LEVEL / 2)
+        if so_far("done", confirmation).promising is None:
+            break
     if journal:
         journal.close()
-    return result
+    return so_far("done", confirmation)

@@ -80,7 +80,7 @@ class Trials:
             except LabError as error:
                 raise LabError(f"Task {number + 1}: {error}") if tasks else error from None
             start = prompt.reply_start if prompt.raw is None else ""
-            self.graders.append(Grader(tasks[number].checks if tasks else (), start, is_thinking))
+            self.graders.append(Grader(tasks[number].checks if tasks else (), start, is_thinking, prompt.last_text))
         self.start_afresh()
 
     def start_afresh(self) -> None:

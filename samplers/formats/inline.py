@@ -48,7 +48,11 @@ def read_inline(words: str, engine: str | None = None) -> Preset:
             near = get_close_matches(key, PARAMETERS, 1)
             raise LabError(f"{key} is not a sampler setting." + (f" Did you mean {near[0]}?" if near else ""))
         if key != "samplers" and key not in engine_of(preset).keys:
-            raise LabError(f"{preset.engine} has no setting {key}.")
+            raise LabError(
+                f"{preset.engine} has no setting {key}. Any OpenAI-compatible server counts as vllm."
+                if preset.engine == "vllm"
+                else f"{preset.engine} has no setting {key}."
+            )
         preset = set_value(preset, key, given[key])
     return preset.named(name)
 

@@ -3,8 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
-from decimal import Decimal
+from collections.abc import Callable, Collection, Iterator
+from difflib import get_close_matches
+from fractions import Fraction
 from functools import cache, lru_cache
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple
@@ -16,9 +17,12 @@ from samplers.errors import LabError, blaming
 from samplers.formats.yaml_text import members
 from samplers.text_files import parse_json
 
-REGEX_SECONDS = 1
+REGEX_SECONDS, MOST_DIGITS = 1, 1000
 MOST_REPEATS = 100_000  # Compiling a pattern writes its counted repeats out.
-_NUMBER = re.compile(r"(?:(?<![\w)])[-−])?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])[-−]?\.\d+")
+_NUMBER = re.compile(
+    r"(?P<minus>(?<![\w)])[-−][$€£]?)?(?<![A-Za-z\d^])"
+    r"(?P<size>(?:\d{1,3}(?:(?:,|\{,\})\d{3})+(?!\d)|\d+)(?:/[1-9]\d*|(?:\.\d+)?(?:[eE][-+]?\d{1,2}\b)?)|(?<!\.)\.\d+)"
+)
 _FENCED = re.compile(r"```\w*[ \t]*\n(.*?)\s*```", re.DOTALL)
 
 
@@ -31,6 +35,9 @@ class CheckKind(NamedTuple):
     wants: str  # Completes "The answer must", with {} for the value.
     read: Callable[[str], str] = str  # Refuses a bad value, before anything runs.
     fails_at: Callable[[str, str], int | None] = _anywhere  # The first wrong character, if one can be named.
+    can_point: Callable[[str, str, bool], bool] = lambda *_: (
+        True
+    )  # Given the answer, the prompt, and if it was cut off.
 
 
 def _leaves_copy_at(answer: str, wanted: str) -> int | None:
@@ -60,7 +67,16 @@ def _last_number(answer: str) -> re.Match[str] | None:
 
 def _is_number(answer: str, wanted: str) -> bool:
     found = _last_number(answer)
-    return found is not None and Decimal(found[0].replace(",", "").replace("−", "-")) == Decimal(wanted)
+    if found is None or len(found["size"]) > MOST_DIGITS:
+        return False
+    return Fraction(re.sub("[,{}]", "", found["size"])) * (-1 if found["minus"] else 1) == Fraction(wanted)
+
+
+def _has_one_result(answer: str, asked: str, was_cut: bool) -> bool:
+    """Otherwise the mistake may lie in its working, or the last number may not be meant as the answer."""
+    given = {found[0] for found in _NUMBER.finditer(asked)}
+    own = [found for found in _NUMBER.finditer(answer) if found[0] not in given]
+    return not was_cut and len(own) == 1 and not _NUMBER.search(answer, own[0].end())
 
 
 def _number_fails_at(answer: str, wanted: str) -> int | None:
@@ -82,6 +98,18 @@ def _matches(answer: str, pattern: str) -> bool:
         return regex.search(pattern, answer, timeout=REGEX_SECONDS) is not None
     except TimeoutError:
         raise LabError(f"the regex {pattern[:60]!r} was stopped after {REGEX_SECONDS} second on one reply") from None
+
+
+def _refuse_misspelling(schema: Any, keywords: Collection[str]) -> None:
+    """A schema ignores the keywords that it does not know, and so would pass anything."""
+    from referencing.jsonschema import DRAFT202012
+
+    if isinstance(schema, dict) and not isinstance(schema.get("items"), list):
+        for key in schema.keys() - {*keywords, "minContains", "maxContains", "$defs", "$dynamicAnchor"}:
+            if near := get_close_matches(key, keywords, 1, 0.75):
+                raise LabError(f"A schema has no keyword {key}. Did you mean {near[0]}?")
+        for part in DRAFT202012.subresources_of(schema):
+            _refuse_misspelling(part, keywords)
 
 
 @lru_cache(maxsize=256)
@@ -108,9 +136,12 @@ def _validator(schema_text: str) -> Any:
         raise LabError(f"This is not a valid JSON schema: {problem.message[:200]}.")
     if schema and not schema.keys() & {*kind.VALIDATORS, "$schema"}:
         raise LabError("This has no keyword of a JSON schema, such as type or required, so it would check nothing.")
+    _refuse_misspelling(schema, kind.VALIDATORS)
     # With `$schema` left in, a reference to the root would go back to the validator that has no time limit.
     schema.pop("$schema", None)
-    return jsonschema.validators.extend(kind, {"pattern": pattern})(schema, registry=Registry())
+    return jsonschema.validators.extend(kind, {"pattern": pattern})(
+        schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER
+    )
 
 
 def _read_schema(text: str) -> str:
@@ -129,7 +160,7 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(name)
 
 
-def is_json(answer: str, schema: str = "") -> bool:
+def _is_json(answer: str, schema: str) -> bool:
     try:
         document = json.loads(_json_span(answer)[1], parse_constant=_refuse_constant)
     except (ValueError, RecursionError):
@@ -151,8 +182,8 @@ _BUILT_IN = {
     "equals": CheckKind(str.__eq__, "be “{}”", str.strip, Prefix.similarity),
     "contains": CheckKind(str.__contains__, "contain “{}”", fails_at=_leaves_copy_at),
     "regex": CheckKind(_matches, "match {}", _read_regex),
-    "number": CheckKind(_is_number, "have {} as its last number", _read_number, _number_fails_at),
-    "json": CheckKind(is_json, "be JSON {}", _read_schema, _json_fails_at),
+    "number": CheckKind(_is_number, "have {} as its last number", _read_number, _number_fails_at, _has_one_result),
+    "json": CheckKind(_is_json, "be JSON {}", _read_schema, _json_fails_at),
 }
 
 

@@ -14,7 +14,7 @@ from samplers.errors import LabError, blaming
 from samplers.formats.yaml_text import parse_yaml, root_node
 from samplers.paths import typed_path
 from samplers.tasks.built_in import SETS, built_in
-from samplers.tasks.task import MOST_TASKS, Task, field_name, task_of
+from samplers.tasks.task import MOST_TASKS, Task, WrittenNumber, field_name, task_of
 from samplers.text_files import MEGABYTE, decoded, parse_json, read_limited, refuse_deep_nesting, unwrapped, within
 
 MAX_BYTES = 50 * MEGABYTE
@@ -34,7 +34,7 @@ def _from_json(text: str) -> Placed:
             parse_json(text)  # Refuses anything after the list.
             return
         try:
-            fields, at = json.JSONDecoder().raw_decode(text, at)
+            fields, at = json.JSONDecoder(parse_float=WrittenNumber).raw_decode(text, at)
         except ValueError as error:
             raise LabError(f"Line {line} is not valid JSON: {getattr(error, 'msg', error)}.") from None
         yield line, fields
@@ -107,6 +107,8 @@ def _from_table(text: str, delimiter: str, header: int) -> Placed:
 
 def read_tasks(data: bytes | str) -> tuple[Task, ...]:
     within(len(data), MAX_BYTES, "This task file")
+    if isinstance(data, bytes) and data.startswith(b"PK\3\4"):
+        raise LabError("This is a spreadsheet's own file. Save it as CSV, in UTF-8.")
     text = re.sub(r"\r\n?", "\n", decoded(data))
     text = unwrapped(text) if text.lstrip().startswith("```") else text
     first = text[_BETWEEN_TASKS.match(text).end() :][:200]  # type: ignore[union-attr]

@@ -82,7 +82,16 @@ def field_name(written: Any) -> str:
     return _ALIASES.get(name, name)
 
 
+class WrittenNumber(float):
+    """Keeps its spelling, since a text to be matched may be 1.10."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
 def _as_text(value: Any) -> str:
+    if isinstance(value, WrittenNumber):
+        return value.text
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 

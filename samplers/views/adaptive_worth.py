@@ -48,7 +48,7 @@ def _target(result: WorthResult) -> list[str]:
 
 
 def _decay(result: WorthResult) -> list[str]:
-    if not (best := result.best_decay):
+    if not (best := result.best_decay) or not result.gap.changed.value:
         return []
     why = (
         f"the quickest that keeps the target's swing under {CALM * 100:.0f} points"

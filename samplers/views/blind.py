@@ -18,13 +18,13 @@ from samplers.words import percent
 def _score(first: str, rival: str, counts: Counter[Choice], rivals: int) -> str:
     wins, losses = counts["rival"], counts["first"]
     chance, bar = sign_test(wins, losses), LEVEL / rivals
-    outcome = "That beats chance" if chance < bar else "That does not beat chance"
     ties = f", with no preference in {counts['neither']}" if counts["neither"] else ""
+    score = f"{rival} won {wins} and {first} won {losses}{ties}."
+    luck = f"tossing a coin gives a score this uneven {percent(chance)} of the time"
+    if chance < bar:
+        return f"{score} That beats chance: {luck}."
     why = f", since {rivals} rivals give luck {rivals} tries" * (rivals > 1)
-    return (
-        f"{rival} won {wins} and {first} won {losses}{ties}. {outcome}: coin tosses are this uneven "
-        f"{percent(chance)} of the time, and it takes under {percent(bar)}{why}."
-    )
+    return f"{score} That could be chance: {luck}. A clear result needs that to be under {percent(bar)}{why}."
 
 
 def tally_sentences(

@@ -28,16 +28,20 @@ def verdict(result: RecommendResult) -> str:
             f"Set {changes_between(result.own.preset, result.preset)}. On fresh seeds, beside your preset, that "
             f"{gain_in_words(found, chosen, 0, gain)}.{cost_in_words(found, chosen, 0, gain)}"
         )
+    if found and (at := result.promising):
+        seems = gain_in_words(found, at, 0, result.quality_measure)
+        settings = changes_between(result.own.preset, result.finalists[at - 1])
+        return f"It is not settled. It looks as if {settings} {seems}, but that could be chance. Add more tasks."
+    if found and (at := next((at for at in range(1, len(found.estimates)) if found.strength(at)), None)):
+        gain, cost = (gain_in_words(found, at, 0, name) for name in (found.strength(at), found.drawback(at)))
+        settings = changes_between(result.own.preset, result.finalists[at - 1])
+        return f"No setting is a clear gain: {settings} {gain}, but {cost}."
     if result.quality_measure == "looped":
         return (
             "No recommendation. No setting was shown to loop less, and without probabilities a varied reply cannot be "
             "told from a derailed one. Pick a point from the chart and take a blind test, or use tasks with checks."
         )
-    aim = (
-        "pass more checks or loop less"
-        if result.quality_measure == "passed"
-        else "be less samey or derail less, at no cost"
-    )
+    aim = "pass more checks or loop less" if result.quality_measure == "passed" else "be less samey or derail less"
     tried = (
         f"On fresh seeds, none of the {len(result.finalists)} most promising settings was shown to"
         if found
@@ -47,7 +51,9 @@ def verdict(result: RecommendResult) -> str:
 
 
 def _confirmation(own: Preset, result: RecommendResult, found: Comparison) -> Table:
-    names = [name for name in ("passed", "looped", "derailed", "sameness", "tired") if name in found.estimates[0]]
+    names = [
+        name for name in ("passed", "empty", "looped", "derailed", "sameness", "tired") if name in found.estimates[0]
+    ]
     settings = ["your preset", *(changes_between(own, preset) for preset in result.finalists)]
     rows: list[list[Cell]] = [[text, *(found.value(at, name) for name in names)] for at, text in enumerate(settings)]
     columns = ["settings", *(ABOUT[name].label.lower() for name in names)]

@@ -183,7 +183,10 @@ def _fix_verdict(result: LoopFixResult) -> str:
             f"real continuations, against {_left(own.continued)} now. It changes {percent(found.changed)} of the draws "
             f"in {text}, and overrules no more of its tokens."
         )
-    return f"No setting tried both gets out of this loop in nine continuations of ten, and spares {text}."
+    return (
+        f"This preset gets out in {_left(own.continued)} real continuations. No setting tried was shown to do better, "
+        f"get out nine times in ten, and spare {text}."
+    )
 
 
 def fix_view(result: LoopFixResult) -> View:

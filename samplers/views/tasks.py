@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from samplers.analysis.blame import Blame
 from samplers.analysis.comparison import Comparison
 from samplers.analysis.grading import Sign
-from samplers.analysis.ranking import LOOKS
+from samplers.analysis.ranking import LOOKS, MARGIN
 from samplers.experiments.spec import LETTERS
 from samplers.experiments.tasks import Fault, TasksResult
 from samplers.runners.reroll import Reroll
 from samplers.views import compare, verdicts
 from samplers.views.replies import texts_of
 from samplers.views.view import Cell, Table, View
-from samplers.words import counted, listed, percent
+from samplers.words import counted, listed
 
 TASKS_LISTED, TITLE_LENGTH = 10, 60
 _SIGNS: dict[Sign, str] = {
@@ -82,16 +82,15 @@ def _causes(result: TasksResult) -> list[str]:
 def _unfinished(result: TasksResult, found: Comparison) -> list[str]:
     graded = zip(result.replies.grid, result.graders, strict=True)
     replies = [(grader, one) for rows, grader in graded for row in rows[: found.seeds] for one in row]
-    thinking = sum(grader.has_checks and not grader.grade(one).has_answer for grader, one in replies)
-    cut = sum(one.finish in ("length", "context") and not grader.grade(one).looped for grader, one in replies)
+    thinking = sum(grader.grade(one).only_thought for grader, one in replies)
     if thinking:
         return [
             f"{counted(thinking, 'reply', 'replies')} ended while still thinking, with no answer to pass. "
             "Raise the reply length."
         ]
-    return [
-        f"{percent(cut / len(replies))} of replies were cut off without looping, and are checked as far as they got."
-    ] * bool(cut)
+    cut = [at for at in range(len(found.estimates)) if found.value(at, "cut_off") > found.value(at, "looped") + MARGIN]
+    shares = verdicts.shares_of(found, "cut_off", cut) if cut else ""
+    return [f"Replies cut off at the length limit are checked as far as they got: {shares}."] * bool(cut)
 
 
 def _saving(result: TasksResult, found: Comparison) -> list[str]:
@@ -138,9 +137,9 @@ def view(result: TasksResult) -> View:
         return View(verdict(result), texts=texts)
     has_checks = "passed" in found.estimates[0]
     shown = (
-        ("passed", "looped", "cut_off", "draws_changed")
+        ("passed", "empty", "looped", "cut_off", "draws_changed")
         if has_checks
-        else ("looped", "derailed", "sameness", "tired", "cut_off")
+        else ("empty", "looped", "derailed", "sameness", "tired", "cut_off")
     )
     sentences = [
         *verdicts.breadth(found),

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from samplers.analysis.comparison import MIN_SEEDS, Comparison
 from samplers.analysis.judging import Judgement
 from samplers.analysis.odds import OddsGap
-from samplers.analysis.ranking import Ranking, tasks_won
+from samplers.analysis.ranking import BETTER, MARGIN, Ranking, tasks_won
 from samplers.analysis.statistics import LEVEL, sign_test
 from samplers.analysis.text_measures import MEASURES, RATES, Habit
 from samplers.experiments.compare import CompareResult
 from samplers.experiments.spec import LETTERS, MOST_SEEDS, label
+from samplers.tasks.task import MOST_TASKS
 from samplers.words import counted, listed, percent
 
 ABOUT = RATES | MEASURES
+_DOES = {"passed": "passed the checks", "empty": "gave an empty answer", "looped": "loops"}
 SLIGHT, GREAT = 0.1, 0.5  # Bits of expected surprise a token.
 
 
@@ -54,21 +56,26 @@ def against_the_first(result: CompareResult, found: Comparison, of_replies: bool
     return sentences
 
 
-def _shares(found: Comparison, name: str, presets: Sequence[int]) -> str:
+def shares_of(found: Comparison, name: str, presets: Sequence[int]) -> str:
     return listed([f"{percent(found.value(at, name))} for {LETTERS[at]}" for at in presets])
 
 
 def _lead(found: Comparison, ranking: Ranking, subject: str) -> str:
-    """Why the leader beats those that it does."""
+    """Why the leader beats those that it does, and what speaks against it."""
     leader, sentences = ranking.leader, []
-    if worse := [at for at, why in ranking.beaten.items() if why == "passed"]:
-        own = percent(found.value(leader, "passed"))
-        sentences.append(f"{subject} passed the checks in {own} of replies, against {_shares(found, 'passed', worse)}.")
-    if worse := [at for at, why in ranking.beaten.items() if why == "looped"]:
-        own = percent(found.value(leader, "looped"))
-        sentences.append(f"{subject} loops in {own} of replies, against {_shares(found, 'looped', worse)}.")
-        if "passed" in found.estimates[0]:
-            sentences.append(f"The checks do not tell them apart: {_shares(found, 'passed', [leader, *worse])}.")
+
+    def does(name: str, others: Sequence[int]) -> str:
+        own = percent(found.value(leader, name))
+        return f"{_DOES[name]} in {own} of replies, against {shares_of(found, name, others)}."
+
+    for name in _DOES:
+        if worse := [at for at, why in ranking.beaten.items() if why == name]:
+            sentences.append(f"{subject} {does(name, worse)}")
+    if "passed" in found.estimates[0] and (close := [at for at, why in ranking.beaten.items() if why != "passed"]):
+        sentences.append(f"The checks do not tell them apart: {shares_of(found, 'passed', [leader, *close])}.")
+    for name in ("empty", "looped"):
+        if better := [at for at in ranking.beaten if found.value(leader, name) - found.value(at, name) > MARGIN]:
+            sentences.append(f"But it {does(name, better)}")
     return " ".join(sentences)
 
 
@@ -76,13 +83,13 @@ def _about(count: float) -> int:
     return int(float(f"{math.ceil(count):.2g}"))
 
 
-def _more_needed(found: Comparison, ranking: Ranking, tasks: int, close: Sequence[int]) -> str:
-    assert found.outcomes
-    seeds = _about(found.seeds * ranking.more)
-    by_tasks = f"about {_about(tasks * ranking.more):,} tasks like these"
-    if seeds > MOST_SEEDS or not found.outcomes.uses_seeds(*close):
-        return f"More tasks are needed: {by_tasks} should settle it."
-    return f"More seeds or tasks are needed: about {seeds} seeds, or {by_tasks}, should settle it."
+def _more_needed(ranking: Ranking, seeds: int, tasks: int) -> str:
+    seeds_needed, tasks_needed = seeds * ranking.more_seeds, tasks * ranking.more_tasks
+    ways = {"seeds": f"about {_about(seeds_needed)} seeds"} if seeds_needed <= MOST_SEEDS else {}
+    ways |= {"tasks": f"about {_about(tasks_needed):,} tasks like these"} if tasks_needed <= MOST_TASKS else {}
+    if not ways:
+        return "Far more seeds and tasks would be needed to settle it."
+    return f"More {' or '.join(ways)} are needed: {' or '.join(ways.values())} should settle it."
 
 
 def which_to_use(result: CompareResult, found: Comparison) -> str:
@@ -92,15 +99,15 @@ def which_to_use(result: CompareResult, found: Comparison) -> str:
         return f"Use {label(ranking.best, result.spec.presets[ranking.best])}. {_lead(found, ranking, 'It')}"
     close = sorted([ranking.leader, *ranking.level_with])
     letters = listed([LETTERS[at] for at in close])
-    standing = f"Checks passed: {_shares(found, 'passed', close)}. " if has_checks else ""
-    standing += f"Loops: {_shares(found, 'looped', close)}."
+    standing = f"Checks passed: {shares_of(found, 'passed', close)}. " if has_checks else ""
+    standing += f"Loops: {shares_of(found, 'looped', close)}."
     worse = listed([LETTERS[at] for at in ranking.beaten]) if ranking.beaten else ""
     worse = worse and f" Do not use {worse}: {_lead(found, ranking, LETTERS[ranking.leader])}"
     if has_checks and not any(found.value(at, "passed") for at in range(len(found.estimates))):
         worse += " No reply passed, so read a few: the checks may be wrong, or the tasks too hard for this model."
     if ranking.ties:
         return f"{letters} tie within five points{'' if has_checks else ' on loops'}. {standing}{worse}"
-    needed = _more_needed(found, ranking, len(result.replies.grid), close)
+    needed = _more_needed(ranking, found.seeds, len(result.replies.grid))
     return f"It is not settled between {letters}{'' if has_checks else ' on loops'}. {standing} {needed}{worse}"
 
 
@@ -135,9 +142,8 @@ def prose_advice(found: Comparison) -> list[str]:
             f"For prose, prefer {LETTERS[index]} to {LETTERS[against]}: it {why}."
             + cost_in_words(found, index, against, gain)
         )
-    for at in (
-        at for at in rivals if "sameness" in found.differences[at] and not any(at in pair[:2] for pair in pairs)
-    ):
+    advised = {at for pair in pairs for at in pair[:2]}
+    for at in [at for at in rivals if "sameness" in found.differences[at] and at not in advised]:
         index, against = (0, at) if found.differences[at]["sameness"] else (at, 0)
         advice.append(f"Beside {LETTERS[against]}, {LETTERS[index]} {trade_in_words(found, index, against)}")
     return advice
@@ -148,18 +154,14 @@ def breadth(found: Comparison) -> list[str]:
     ranking, outcomes = found.ranking, found.outcomes
     if not ranking or not outcomes or ranking.best is None:
         return []
-    runner_up = max(
-        ranking.beaten,
-        key=lambda at: (
-            ranking.beaten[at] == "looped",
-            found.value(at, "passed") if ranking.beaten[at] == "passed" else -found.value(at, "looped"),
-        ),
-    )
-    measure = ranking.beaten[runner_up]
-    first, second = outcomes.of(measure, ranking.best, runner_up)
-    better, worse = tasks_won(first, second) if measure == "passed" else tasks_won(second, first)
-    spread = f"{LETTERS[ranking.best]} did better than {LETTERS[runner_up]} on {better} of "
-    spread += f"{counted(len(first), 'task')}, and worse on {worse}."
+    # The nearest rival is beaten on the latest measure, and does best on that one.
+    measure = max(ranking.beaten.values(), key=list(BETTER).index)
+    rivals = (at for at, why in ranking.beaten.items() if why == measure)
+    runner_up = max(rivals, key=lambda at: found.value(at, measure) * BETTER[measure])
+    first, second = outcomes.of(measure, ranking.best, runner_up) * BETTER[measure]
+    better, worse = tasks_won(first, second)
+    spread = f"For {ABOUT[measure].label.lower()}, {LETTERS[ranking.best]} did better than {LETTERS[runner_up]} on "
+    spread += f"{better} of {counted(len(first), 'task')}, and worse on {worse}."
     is_broad = better > worse and sign_test(better, worse) < LEVEL
     return [spread + ("" if is_broad else " That is too few to say that the lead holds on other tasks like them.")]
 
@@ -169,9 +171,8 @@ def judged(name: str, judgements: Sequence[Judgement]) -> list[str]:
     for rival, (wins, losses, torn, unread) in zip(LETTERS[1:], judgements, strict=False):
         is_clear = sign_test(wins, losses) < LEVEL / len(judgements)
         outcome = f"It prefers {rival if wins > losses else 'A'}" if is_clear else "That shows no preference"
-        rest = f" In {torn}, its choice changed with the order." * bool(
-            torn
-        ) + f" In {unread}, it gave no clear choice." * bool(unread)
+        rest = f" In {torn}, its choice changed with the order." if torn else ""
+        rest += f" In {unread}, it gave no clear choice." if unread else ""
         sentences.append(
             f"Model-judged, by {name}, in both orders: "
             f"{rival} won {counted(wins, 'pair')} and A won {losses}.{rest} {outcome}."

@@ -29,7 +29,7 @@ WORDS = [
 LOOPS = {
     "verbatim": "It began well. " + "I do not know why. " * 3,
     "cut in a word": "I do not know why. " * 3 + "I do not kn",
-    "numbered": "Fruit:\n1. Pear\n2. Plum\n" + "".join(f"{n}. Apple\n" for n in range(3, 6)),
+    "numbered": "Fruit:\n1. Pear\n2. Plum\n" + "".join(f"{n}. Apple\n" for n in range(3, 8)),
     "numbered in a line": " ".join(f"Step {n}: check the logs." for n in range(8, 12)),
     "bold numbers": "".join(f"**{n}.** Restart the server\n\n" for n in range(1, 5)),
     "a word changed": "".join(f"She looked at the sea and felt so {w}. " for w in ("sad", "calm", "old", "cold")),
@@ -52,6 +52,13 @@ NOT_LOOPS = {
     "capitals": "The capital of Peru is Lima. The capital of Mali is Bamako. The capital of Laos is Vientiane.",
     "records": json.dumps([{"type": "item", "on": True, "size": "big", "kind": "toy", "name": w} for w in WORDS]),
     "closing code": "x = 1\n" + "".join(f"{' ' * depth}end\n" for depth in range(9, -1, -1)),
+    "labels": "1. B\n2. A\n3. C\n4. C\n5. C\n6. C\n7. C",
+    "true or false": "1. False\n2. True\n3. True\n4. True",
+    "closing tags": "<p>Hi</p>\n" + "</div>\n" * 3,
+    "imports": "".join(f"from django.db.models import {word}\n" for word in WORDS[:4]),
+    "a table": "".join(f"| test of the {word} | passed | no notes |\n" for word in WORDS[:4]),
+    "a matrix": "0 0 0\n" * 3,
+    "zeros": json.dumps([0] * 40),
     "a number": "7777777",
     "a rule": "Title\n" + "-" * 80,
 }

@@ -47,5 +47,12 @@ def test_checks_come_before_loops():
 def test_the_estimate_of_more_seeds_is_about_right():
     random = np.random.default_rng(1)
     tables = [outcomes(random, (0.8, 0.65), 12) for _ in range(200)]
-    asked = int(np.median([4 * found.more for table in tables if (found := ranked(table, looks=[4])[0]).best is None]))
+    asked = int(
+        np.median([4 * found.more_seeds for table in tables if (found := ranked(table, looks=[4])[0]).best is None])
+    )
     assert 0.3 < np.mean([ranked(table, looks=[min(asked, 32)])[0].best == 0 for table in tables]) < 0.95
+
+
+def test_tasks_are_not_asked_for_where_only_seeds_can_help():
+    ranking, _ = ranked(outcomes(np.random.default_rng(1), (0.8, 0.6), 600), looks=[1])
+    assert ranking.best is None and ranking.more_tasks == np.inf and ranking.more_seeds < 4

@@ -69,13 +69,26 @@ def test_loops_ties_and_more_seeds():
 
         assert "It loops in 0% of replies, against 100% for A" in verdict("temp=0.01 presence_penalty=1", "temp=0.01")
         assert "A and B tie within five points" in verdict("temp=0.001", "temp=0.002")
-        assert "More seeds or tasks are needed: about" in verdict("temp=0.4", "temp=0.45", rerolls=4)
+        assert "are needed: about" in verdict("temp=0.4", "temp=0.45", rerolls=4)
         assert "No reply passed" in verdict("temp=1", "temp=2")
         # Neither uses its seed, so the one task on which they differ is all the evidence that there is.
         greedy = verdict("temp=0", "temp=1 top_k=1", tasks=tasks[:1], rerolls=32)
         assert "not settled" in greedy and "More tasks are needed" in greedy
         with pytest.raises(LabError, match="uses DRY, which this server cannot be sent"):
             verdict("Min-p", "engine=llama.cpp dry_multiplier=1")
+
+
+def test_a_winner_that_loops_is_owned_up_to_and_silence_wins_nothing():
+    tasks = [{"prompt": task["prompt"], "contains": task["equals"]} for task in NUMBERS]
+    with plain_server() as (source, _):
+        verdict = samplers.compare(source, ["temp=0.6", "temp=0.01 presence_penalty=1"], tasks).verdict
+    assert verdict.startswith("Use B") and "But it loops in 100% of replies, against 0% for A." in verdict
+    with plain_server(lambda body: ("Hm." + LOOP * (body["seed"] % 2)) * (body["temperature"] > 0.25)) as (source, _):
+        assert (
+            "gave an empty answer in 0%"
+            in (result := samplers.compare(source, ["temp=0.5", "temp=0.1"], "prose")).verdict
+        )
+        assert result.best == 0 and samplers.recommend(source, "temp=0.5").preset is None
 
 
 def test_thinking_in_its_own_field_is_not_the_answer():

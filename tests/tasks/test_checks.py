@@ -11,10 +11,10 @@ from samplers.tasks.task import task_of
 AGE = {"type": "object", "required": ["age"], "properties": {"age": {"type": "integer"}}}
 
 
-def reply(text):
+def reply(text, finish="end"):
     """A token for each character."""
     picks = [Pick(at, 0.5, 0.5) for at in range(len(text))]
-    return Reroll(ReplyRequest(Context(()), Preset(), 1, 99), Vocabulary(text), picks, "length")
+    return Reroll(ReplyRequest(Context(()), Preset(), 1, 99), Vocabulary(text), picks, finish)
 
 
 def grader(*, start="", is_thinking=False, **checks):
@@ -34,6 +34,9 @@ def grader(*, start="", is_thinking=False, **checks):
         ),
         ({"number": -0.5}, ["It is −.5", "x = -0.50"], ["0.5"]),
         ({"number": "123456789012345678"}, ["123456789012345678"], ["123456789012345679"]),
+        ({"number": -5}, ["-$5", "-5 m2", "-10/2", "-5e0", "-5 m^2"], ["3-5", "9" * 5000]),
+        ({"number": 1234}, [r"\boxed{1{,}234}", "1.234e3"], ["1/1234"]),
+        ({"json": {"format": "email"}}, ['"a@b.c"'], ['"a"']),
         ({"json": True}, ["[1]", '```json\n{"a": 1}\n```'], ["{'a': 1}", "Sure: {}", "NaN", "", "[" * 5000]),
         ({"json": AGE}, ['{"age": 3}'], ['{"age": "3"}', "{}"]),
     ],
@@ -75,7 +78,7 @@ def test_an_endless_regex_is_stopped_and_decides_nothing(check):
     [
         ({"equals": "4821"}, "<think>48</think> 48|31"),
         ({"contains": "4821359"}, "Of 4 and 48: 48213|95"),
-        ({"number": 47}, "40 + 7 = 4|6."),
+        ({"number": 47}, "It is 4|6."),
         ({"json": True}, '```json\n{"a": 1 |"b": 2}\n```'),
         ({}, "Well. I am so very stuck. |" + "I am so very stuck. " * 2),
     ],
@@ -83,3 +86,11 @@ def test_an_endless_regex_is_stopped_and_decides_nothing(check):
 def test_a_failure_is_placed(check, marked):
     index, _ = grader(**check).wrong_token(reply(marked.replace("|", "")))
     assert index == marked.index("|")
+
+
+@pytest.mark.parametrize(
+    "text, finish", [("17 + 25 is 32, and 32 + 32 is 74.", "end"), ("Add 17 and 2", "length"), ("32 is 17 + 25", "end")]
+)
+def test_a_number_that_may_not_be_the_mistake_is_not_pointed_to(text, finish):
+    own = Grader(grader(number=42).checks, asked="What is 17 + 25?")
+    assert own.wrong_token(reply(text, finish)) is None and own.wrong_token(reply("17 + 25 = 32")) == (10, "check")

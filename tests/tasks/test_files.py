@@ -53,6 +53,7 @@ def test_every_way_of_saving_reads_alike(kind):
         ("- prompt: a\n  json: {type: thing}", "field json: This is not a valid JSON schema"),
         ("- prompt: a\n  json: {colour: red}", "would check nothing"),
         ("- prompt: a\n  json: {$ref: 'http://127.0.0.1/a.json'}", "nothing is fetched"),
+        ("- prompt: a\n  json: {items: {requried: [a]}}", "Did you mean required"),
         ("- messages: [hello]", "field messages: It must be a list of messages"),
         ('prompt,number\n"a\nb",1\nc,"1,234"', "Line 4, field number: 1,234 could be"),
         ("prompt,contains\nHello, you,hi", "Line 2 has a cell under no heading"),
@@ -68,6 +69,11 @@ def test_every_way_of_saving_reads_alike(kind):
 def test_a_bad_task_is_named(text, message):
     with pytest.raises(LabError, match=message):
         read_tasks(text)
+
+
+def test_a_number_keeps_its_spelling_as_a_text():
+    (task,) = read_tasks('{"prompt": "a", "equals": 1.10, "json": {"maximum": 1.10}}')
+    assert task.checks == (Check("equals", "1.10"), Check("json", '{"maximum": 1.1}'))
 
 
 def saved_as(kind, rows):

@@ -96,8 +96,8 @@ class TasksView(RepliesPanel):
             w.scrolling(
                 "Tasks",
                 h.p(".muted.small")[
-                    "Good replies: those that pass their checks and do not loop. Red is more failures. Click a cell to "
-                    f"see where a reply went wrong.{more}"
+                    "Good replies: those that answer, pass their checks and do not loop. Red is more failures. Click "
+                    f"a cell to see where a reply went wrong.{more}"
                 ],
                 h.div(".scores.scroll")[w.table(["Task", *map(w.letter, presets)], rows)],
                 summary,
@@ -122,7 +122,11 @@ class TasksView(RepliesPanel):
         facts = (
             [f"The answer must {grade.failed.in_words}, and does not."] if grade.failed and grader.has_checks else []
         )
-        facts += ["It loops."] * grade.looped + ["It was cut off."] * (reroll.finish in ("length", "context"))
+        facts += (
+            ["It loops."] * grade.looped
+            + ["It has no answer."] * grade.is_empty
+            + ["It was cut off."] * (reroll.finish in ("length", "context"))
+        )
         if index is not None:
             is_wrong_token = wrong is not None and index == wrong[0]
             job = self._traced(result, opened.task, reroll, index)
