@@ -86,9 +86,10 @@ class Grader:
         def is_right(token: int) -> bool:
             is_end = token in vocabulary.end_tokens
             answer = self._answer(before + ("" if is_end else vocabulary.text(token)))[1]
-            if is_end or not vocabulary.text(token).strip():
-                return is_end and failed.kind.passes(answer, failed.value)
-            return failed.kind.passes(answer, failed.value) or failed.kind.fails_at(answer, failed.value) == len(answer)
+            if not is_end and not vocabulary.text(token).strip():
+                return False
+            is_on_its_way = not is_end and failed.kind.fails_at(answer, failed.value) == len(answer)
+            return is_on_its_way or Grader((failed,))._first_failure(answer) is None
 
         return is_right
 

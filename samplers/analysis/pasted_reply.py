@@ -57,12 +57,13 @@ class PastedReply:
                 "Replaying needs a GGUF or a llama-server, since this server does not split text into tokens."
             )
         # Editors add carriage returns and a last line break. A last space would be cut off from its word.
-        self.text = text = text.replace("\r\n", "\n").rstrip()
+        text = text.replace("\r\n", "\n").rstrip()
         if not text.strip() or len(text) > MOST_CHARACTERS:
             raise LabError(
                 f"The reply is {'empty' if not text.strip() else f'over {MOST_CHARACTERS:,} characters long'}."
             )
-        self.source, self._prompt = source, source.fitting(prompt.with_room_for(len(text) // 2 + MOST_BEYOND))
+        self.asked = prompt.with_room_for(len(text) // 2 + MOST_BEYOND)
+        self.source, self._prompt = source, source.fitting(self.asked)
         self.context: Context = source.encode(replace(self._prompt, drop_turns=False))
         self.tokens = self._tokens_after(self.context.tokens, "", text)
         self.cycle_starts: list[int] = []

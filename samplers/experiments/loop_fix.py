@@ -1,6 +1,6 @@
 """The mildest change to a preset that leaves a pasted loop, and spares a good reply."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ from samplers.sources.base import Source, live
 
 AGAINST_LOOPS = ("dry_multiplier", "repeat_penalty", "presence_penalty", "frequency_penalty")
 LEAVES = 0.9  # The chance, and then the share of real continuations, that counts as leaving.
-STEPS, ROUNDS, CYCLES_IN_VIEW = 24, 6, 4
+STEPS, CYCLES_IN_VIEW = 24, 4
+TRIED_STEPS = (0, 1, 3, 6, 10, 15)
 
 
 class LoopFixSpec(OfOnePreset, frozen=True, kw_only=True):
@@ -78,48 +79,62 @@ def _does_better(fix: Fix, own: Fix) -> bool:
     return bool(fisher_exact(counts, alternative="greater").pvalue < LEVEL)
 
 
+def _predicted(
+    preset: Preset, keys: Sequence[str], looped: PastedReply, good: PastedReply, progress: Monitor
+) -> list[Fix]:
+    """The preset as it is, and then each step of each key's ladder. With no good reply, `good` is the looped one."""
+    done, period = len(looped.tokens), len(looped.next_cycle)
+    tried = [("", preset), *((key, one) for key in keys for one in _ladder(preset, key, period))]
+    presets, cycle = [one for _, one in tried], range(done, done + period)
+    spared = range(max(looped.cycle_starts[1], 1) if good is looped else len(good.tokens))
+    in_loop = looped.replay(presets, cycle, progress.between(0, 0.1, "Trying settings on the loop"))
+    on_good = good.replay(presets, spared, progress.between(0.1, 0.3, "Trying them on the good text"))
+    if doubt := next((one.doubt for one in (*in_loop, *on_good) if one.doubt), None):
+        raise LabError(doubt.about("What these settings do is"))
+    return [
+        Fix(key, one, loop.leaving(), float(text.changed.mean()), len(text.overruled.keys() - on_good[0].overruled))
+        for (key, one), loop, text in zip(tried, in_loop, on_good, strict=True)
+    ]
+
+
+def _mildest(ladder: Sequence[Fix], to_beat: float, confirm: Callable[[Fix, int], Fix]) -> Fix:
+    """The first step that is confirmed, or else the nearest miss. One that changes `to_beat` or more is not tried."""
+    leaving = [fix for fix in ladder if fix.escape >= LEAVES]
+    nearest = leaving[0] if leaving else max(ladder, key=lambda fix: round(fix.escape, 2))
+    sparing = [fix for fix in leaving if not fix.overruled]
+    # A loop can go on in other words. The steps lengthen, so that a few tries reach the strongest value.
+    for number, at in enumerate(at for at in TRIED_STEPS if at < len(sparing)):
+        if sparing[at].changed >= to_beat or (nearest := confirm(sparing[at], number)).is_confirmed:
+            break
+    return nearest
+
+
 def run(source: Source, spec: LoopFixSpec, progress: Monitor) -> LoopFixResult:
     model, preset = live(source, "Leaving a loop needs"), spec.preset
     keys = spec.loop_keys or [key for key in AGAINST_LOOPS if key in variable_keys(preset)]
     check_variable(preset, keys)
     looped = PastedReply(model, spec.prompt, spec.pasted)
-    if not (period := len(looped.next_cycle)):
+    if not looped.next_cycle:
         raise LabError("This reply does not end in a loop. Paste it as far as the third repeat, at least.")
+    progress.caveats = spec.dropped_turns(model, [looped.asked])
     prompt = spec.prompt.asking(spec.spared_prompt) if spec.spared_prompt else spec.prompt
     good = PastedReply(model, prompt, spec.spared) if spec.spared.strip() else looped
-    spared = range(len(good.tokens) if good is not looped else max(looped.cycle_starts[1], 1))
-
-    tried = [("", preset), *((key, one) for key in keys for one in _ladder(preset, key, period))]
-    presets, done = [one for _, one in tried], len(looped.tokens)
-    in_loop = looped.replay(
-        presets, range(done, done + period), progress.between(0, 0.1, "Trying settings on the loop")
-    )
-    on_good = good.replay(presets, spared, progress.between(0.1, 0.3, "Trying them on the good text"))
-    if doubt := next((one.doubt for one in (*in_loop, *on_good) if one.doubt), None):
-        raise LabError(doubt.about("What these settings do is"))
-    own, *fixes = (
-        Fix(key, one, loop.leaving(), float(text.changed.mean()), len(text.overruled.keys() - on_good[0].overruled))
-        for (key, one), loop, text in zip(tried, in_loop, on_good, strict=True)
-    )
+    own, *steps = _predicted(preset, keys, looped, good, progress)
     own = own._replace(changed=0.0, continued=looped.continued([preset], spec.seed, progress.between(0.3, 0.4))[0])
-    own = own._replace(is_confirmed=own.leaves)
-    queues = {key: [fix for fix in fixes if fix.key == key] for key in keys if not own.leaves}
-    nearest = {key: max(queue, key=lambda fix: round(fix.escape, 2)) for key, queue in queues.items() if queue}
-    queues = {key: [fix for fix in queue if fix.escape >= LEAVES] for key, queue in queues.items()}
-    nearest |= {key: queue[0] for key, queue in queues.items() if queue}
-    queues = {key: [fix for fix in queue if not fix.overruled] for key, queue in queues.items()}
-    for number in range(ROUNDS):
-        mildest = min((fix.changed for fix in nearest.values() if fix.is_confirmed), default=np.inf)
-        if not (batch := [queue[0] for queue in queues.values() if queue and queue[0].changed < mildest]):
-            break
-        checking = progress.between(0.4 + 0.1 * number, 0.5 + 0.1 * number, "Checking on real continuations")
-        for fix in batch:
-            # The first to pass may have been lucky, so it must pass again on other seeds. Those are the ones reported.
-            for seed in (spec.seed, spec.seed + (number + 1) * CONTINUATIONS):
-                fix = fix._replace(continued=looped.continued([fix.preset], seed, checking)[0])
-                if not (works := fix.leaves and _does_better(fix, own)):
-                    break
-            nearest[fix.key] = fix._replace(is_confirmed=works)
-            # A loop can go on in other words. The steps lengthen, so that the rounds reach the strongest value.
-            queues[fix.key] = [] if works else queues[fix.key][number + 1 :]
-    return LoopFixResult(spec=spec, own=own, fixes=list(nearest.values()), basis="the pasted text, after your prompt")
+    own, fixes = own._replace(is_confirmed=own.leaves), list[Fix]()
+
+    def confirm(fix: Fix, number: int) -> Fix:
+        """The first to pass may have been lucky, so it must pass again on other seeds. Those are the ones reported."""
+        start = 0.4 + 0.6 * len(fixes) / len(keys)
+        checking = progress.between(start, start, f"Checking {fix.key} on real continuations")
+        for seed in (spec.seed, spec.seed + (number + 1) * CONTINUATIONS):
+            fix = fix._replace(continued=looped.continued([fix.preset], seed, checking)[0])
+            if not (fix.leaves and _does_better(fix, own)):
+                return fix
+        return fix._replace(is_confirmed=True)
+
+    for key in () if own.leaves else keys:
+        if ladder := [fix for fix in steps if fix.key == key]:
+            to_beat = min((fix.changed for fix in fixes if fix.is_confirmed), default=np.inf)
+            fixes.append(_mildest(ladder, to_beat, confirm))
+    return LoopFixResult(spec=spec, own=own, fixes=fixes, basis="the pasted text, after your prompt")

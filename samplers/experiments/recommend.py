@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from samplers.analysis.comparison import Comparison
@@ -11,10 +11,10 @@ from samplers.analysis.ranking import MARGIN
 from samplers.analysis.row_sequence import spread
 from samplers.analysis.statistics import LEVEL
 from samplers.errors import LabError
-from samplers.experiments.spec import Monitor, OfOnePreset, Result, Status
+from samplers.experiments.spec import Monitor, OfOnePreset, Result
 from samplers.experiments.trials import Trials, for_the_source, journal_for, task_prompts
 from samplers.preset import Preset
-from samplers.sources.base import Source, live
+from samplers.sources.base import Progress, Source, live
 from samplers.tasks.task import Task
 from samplers.words import counted
 
@@ -53,20 +53,17 @@ class RecommendResult(Result[RecommendSpec]):
         if not (found := self.confirmation):
             return None
         better = [at for at in range(1, len(found.estimates)) if found.gain(at)]
-        points = {at: _point(found, at, self.finalists[at - 1], self.quality_measure) for at in better}
-        mends = [at for at in better if found.gain(at) in ("passed", "empty", "looped", "derailed")]
+        mends = [at for at in better if found.gain(at) not in ("sameness", "tired")]
         if mends:
-            return max(mends, key=lambda at: (points[at].quality, -points[at].looped))
-        return min(better, key=lambda at: points[at].sameness, default=None)
+            return max(mends, key=lambda at: (_quality(found, at, self.quality_measure), -found.value(at, "looped")))
+        return min(better, key=lambda at: found.value(at, "sameness"), default=None)
 
     @property
     def promising(self) -> int | None:
         """Where none is chosen, the place of a finalist whose quality only looks higher."""
         if not (found := self.confirmation) or self.chosen:
             return None
-        quality = [
-            _point(found, at, self.spec.preset, self.quality_measure).quality for at in range(len(found.estimates))
-        ]
+        quality = [_quality(found, at, self.quality_measure) for at in range(len(found.estimates))]
         ahead = (at for at, own in enumerate(quality) if own > quality[0] + MARGIN and not found.drawback(at))
         return max(ahead, key=quality.__getitem__, default=None)
 
@@ -75,9 +72,8 @@ class RecommendResult(Result[RecommendSpec]):
         return self.finalists[self.chosen - 1] if self.chosen else None
 
 
-def _point(found: Comparison, index: int, preset: Preset, measure: str) -> Point:
-    quality = found.value(index, measure) if measure == "passed" else 1 - found.value(index, measure)
-    return Point(preset, quality, found.value(index, "looped"), found.value(index, "sameness"))
+def _quality(found: Comparison, index: int, measure: str) -> float:
+    return found.value(index, measure) if measure == "passed" else 1 - found.value(index, measure)
 
 
 def _finalists(own: Point, others: Sequence[Point], measure: str) -> list[Preset]:
@@ -90,57 +86,52 @@ def _finalists(own: Point, others: Sequence[Point], measure: str) -> list[Preset
     return [varied[at].preset for at in spread(len(varied), FINALISTS)]
 
 
+def _swept(spec: RecommendSpec, trials: Trials, preset: Preset, seeds: range, progress: Progress) -> RecommendResult:
+    lines = family_lines(preset)
+    presets = list(dict.fromkeys([preset, *(one for line in lines.values() for one in line)]))
+    trials.write(presets, seeds, lambda share, _: progress(share, f"Writing with {len(presets)} settings"))
+    if trials.lacks_context:
+        raise LabError(" ".join(trials.replies.caveats("done")))
+    found = trials.comparison()
+    has_odds = found.knows_derailments(*range(len(presets)))
+    measure = "passed" if "passed" in found.estimates[0] else "derailed" if has_odds else "looped"
+    points = {
+        one: Point(one, _quality(found, at, measure), found.value(at, "looped"), found.value(at, "sameness"))
+        for at, one in enumerate(presets)
+    }
+    own, *others = points.values()
+    where = counted(len(trials.prompts), "task" if spec.tasks else "prompt")
+    where += "" if spec.tasks else f", with replies of up to {spec.prompt.max_tokens} tokens"
+    where += f" of your {len(spec.tasks):,}, evenly spread" * (len(spec.tasks) > MOST_TASKS)
+    return RecommendResult(
+        spec=spec,
+        quality_measure=measure,
+        own=own,
+        lines=[(name, [points[one] for one in line]) for name, line in lines.items()],
+        finalists=_finalists(own, others, measure),
+        basis=f"{where}: {counted(len(seeds), 'seed')} for each point",
+    )
+
+
 def run(source: Source, spec: RecommendSpec, progress: Monitor) -> RecommendResult:
     model = live(source, "A sweep on real replies needs")
     (preset,), notes = for_the_source(model, [spec.preset])
     tasks = [spec.tasks[at] for at in spread(len(spec.tasks), MOST_TASKS)]
     prompts = task_prompts(model, spec.prompt, tasks, spec.reply_cap) if tasks else spec.prompts
-    lines, journal = family_lines(preset), journal_for(model, spec, progress)
-    presets = list(dict.fromkeys([preset, *(one for line in lines.values() for one in line)]))
-    trials = Trials(model, prompts, tasks, journal, progress)
-    progress.so_far = lambda status: RecommendResult(spec=spec, caveats=notes, status=status)
-
-    swept = range(spec.seed, spec.seed + max(math.ceil(SWEPT_REPLIES / len(prompts)), 2))
-    trials.write(presets, swept, progress.between(0, 0.65, f"Writing with {len(presets)} settings"))
-    if trials.lacks_context:
-        raise LabError(" ".join(trials.replies.caveats("done")))
-    found = trials.comparison()
-    known = (
-        name
-        for name in ("passed", "derailed", "looped")
-        if all(found.value(at, name) >= 0 for at in range(len(presets)))
-    )
-    measure = next(known)
-    points = {one: _point(found, at, one, measure) for at, one in enumerate(presets)}
-    own, *others = points.values()
-    finalists, fresh = _finalists(own, others, measure), max(math.ceil(CONFIRMING_REPLIES / len(prompts)), 8)
-    where = counted(len(prompts), "task" if tasks else "prompt")
-    where += "" if tasks else f", with replies of up to {spec.prompt.max_tokens} tokens"
-    where += f" of your {len(spec.tasks):,}, evenly spread" * (len(spec.tasks) > len(tasks))
-
-    def so_far(status: Status, confirmation: Comparison | None = None) -> RecommendResult:
-        return RecommendResult(
-            spec=spec,
-            quality_measure=measure,
-            own=own,
-            lines=[(name, [points[one] for one in line]) for name, line in lines.items()],
-            finalists=finalists,
-            confirmation=confirmation,
-            basis=f"{where}: {counted(len(swept), 'seed')} for each point"
-            + (f", and {confirmation.seeds} fresh ones to confirm" if confirmation else ""),
-            caveats=[*notes, *trials.problems()],
-            status=status,
-        )
-
-    progress.so_far = so_far
-    confirmation = None
+    progress.caveats, journal = [*spec.dropped_turns(model, prompts), *notes], journal_for(model, spec, progress)
+    trials, result = Trials(model, prompts, tasks, journal, progress), RecommendResult(spec=spec)
+    progress.so_far = lambda status: replace(result, status=status)
+    seeds = range(spec.seed, spec.seed + max(math.ceil(SWEPT_REPLIES / len(prompts)), 2))
+    result = swept = _swept(spec, trials, preset, seeds, progress.between(0, 0.65))
     trials.start_afresh()
-    for look in (fresh, SECOND_LOOK * fresh) if finalists else ():
-        seeds = range(swept.stop + trials.seeds, swept.stop + look)
-        trials.write([preset, *finalists], seeds, progress.between(0.65, 1, f"Confirming on {look} fresh seeds"))
+    fresh = max(math.ceil(CONFIRMING_REPLIES / len(prompts)), 8)
+    for look in (fresh, SECOND_LOOK * fresh) if swept.finalists else ():
+        confirming = progress.between(0.65, 1, f"Confirming on {look} fresh seeds")
+        trials.write([preset, *swept.finalists], range(seeds.stop + trials.seeds, seeds.stop + look), confirming)
         confirmation = trials.comparison(tired=spec.tired, level=LEVEL / 2)
-        if so_far("done", confirmation).promising is None:
+        result = replace(swept, confirmation=confirmation, basis=f"{swept.basis}, and {look} fresh ones to confirm")
+        if result.promising is None:
             break
     if journal:
         journal.close()
-    return so_far("done", confirmation)
+    return replace(result, caveats=trials.problems())

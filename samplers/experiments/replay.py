@@ -31,6 +31,7 @@ class ReplayResult(Result[ReplaySpec]):
 
 def run(source: Source, spec: ReplaySpec, progress: Monitor) -> ReplayResult:
     reply = PastedReply(live(source, "Replaying needs"), spec.prompt, spec.pasted)
+    progress.caveats = spec.dropped_turns(source, [reply.asked])
     period, share = len(reply.next_cycle), 0.4 if reply.next_cycle else 1
     replayed = reply.replay(spec.presets, range(len(reply.tokens) + period), progress.between(0, share))
     caveats = [

@@ -87,14 +87,15 @@ class Inputs(Struct, frozen=True, kw_only=True):
     def prompts(self) -> list[Prompt]:
         return [self.prompt, *map(self.prompt.asking, getattr(self, "more_prompts", ()))]
 
-    def dropped_turns(self, source: Source) -> list[str]:
-        """Says so, if the source does not get all of a chat."""
+    def dropped_turns(self, source: Source, prompts: Sequence[Prompt] = ()) -> list[str]:
+        """Says so, if the source does not get all of a chat. `prompts` are for a run that sets its own reply length."""
         if not isinstance(source, LiveSource) or not self.prompt.drop_turns:
             return []
-        most = max(len(prompt.messages) - len(source.fitting(prompt).messages) for prompt in self.prompts)
+        prompts = prompts or self.prompts
+        most = max(len(prompt.messages) - len(source.fitting(prompt).messages) for prompt in prompts)
         return [
             f"The chat and its reply do not fit in the context of {source.context_size:,} tokens, so "
-            f"{'up to ' * (len(self.prompts) > 1)}{counted(most, 'old turn')} had to be left out."
+            f"{'up to ' * (len(prompts) > 1)}{counted(most, 'old turn')} had to be left out."
         ] * bool(most)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from samplers.analysis.blame import Blame, blame
@@ -18,7 +18,6 @@ from samplers.experiments.spec import Monitor, Status
 from samplers.experiments.trials import Trials, for_the_source, journal_for, task_prompts
 from samplers.runners.reroll import Grid, Reroll
 from samplers.sources.base import LiveSource, Progress, Source, live
-from samplers.sources.prompt import Prompt
 from samplers.tasks.task import Task
 from samplers.words import counted
 
@@ -44,8 +43,6 @@ class Fault(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class TasksResult(CompareResult):
     spec: TasksSpec
-    prompts: Sequence[Prompt]
-    level: float
     faults: Sequence[Sequence[Fault]] = ()  # A sample, for each preset.
 
 
@@ -53,16 +50,12 @@ def _faults(
     source: LiveSource, grid: Grid, graders: Sequence[Grader], preset: int, progress: Progress
 ) -> Iterator[Fault]:
     """Seed by seed, so that a sample of them covers the tasks."""
-    for seed in range(len(grid[0])):
-        for task, (rows, grader) in enumerate(zip(grid, graders, strict=True)):
-            if (
-                grader.went_wrong(reroll := rows[seed][preset])
-                and reroll.has_odds
-                and (wrong := grader.wrong_token(reroll))
-            ):
-                if not (found := blame(source, reroll, wrong[0], grader.right_tokens(reroll, wrong[0]), progress)):
-                    return
-                yield Fault(task, reroll, *wrong, found)
+    for seed, (task, grader) in product(range(len(grid[0])), enumerate(graders)):
+        reroll = grid[task][seed][preset]
+        if wrong := reroll.has_odds and grader.went_wrong(reroll) and grader.wrong_token(reroll):
+            if not (found := blame(source, reroll, wrong[0], grader.right_tokens(reroll, wrong[0]), progress)):
+                return
+            yield Fault(task, reroll, *wrong, found)
 
 
 def _looks(spec: TasksSpec) -> Sequence[int]:
@@ -75,6 +68,7 @@ def run(source: Source, spec: TasksSpec, progress: Monitor) -> TasksResult:
         raise LabError("There are no tasks yet.")
     (presets, notes), looks = for_the_source(model, spec.presets), _looks(spec)
     prompts, level = task_prompts(model, spec.prompt, spec.tasks, spec.reply_cap), LEVEL / len(looks)
+    progress.caveats = spec.dropped_turns(model, prompts)
     journal = journal_for(model, spec, progress)
     trials = Trials(model, prompts, spec.tasks, journal, progress)
 
@@ -90,8 +84,6 @@ def run(source: Source, spec: TasksSpec, progress: Monitor) -> TasksResult:
             replies=replies,
             graders=trials.graders,
             comparison=comparison,
-            prompts=prompts,
-            level=level,
             basis=f"{counted(len(prompts), 'task')} and {counted(trials.seeds, 'seed')}" if comparison else "",
             caveats=caveats,
             status=status,
@@ -109,9 +101,8 @@ def run(source: Source, spec: TasksSpec, progress: Monitor) -> TasksResult:
     faults = [
         list(islice(_faults(model, grid, trials.graders, at, tracing), TRACED_FAILURES)) for at in range(len(presets))
     ]
-    result = with_judgements(
-        with_odds(replace(so_far("done"), faults=faults), odds), judge_server, grid, prompts, progress
-    )
+    measured = with_odds(replace(so_far("done"), faults=faults), odds)
+    result = with_judgements(measured, judge_server, grid, prompts, progress)
     if journal:
         journal.close()
     return result

@@ -16,11 +16,8 @@ QUALITY = {"passed": "Checks passed", "derailed": "Replies that do not derail", 
 
 def verdict(result: RecommendResult) -> str:
     if result.status != "done" or not result.own:
-        return (
-            "The recommendation comes when the run ends."
-            if result.status == "running"
-            else "No recommendation: the run ended early."
-        )
+        is_running = result.status == "running"
+        return "The recommendation comes when the run ends." if is_running else "No recommendation: it ended early."
     found, chosen = result.confirmation, result.chosen
     if found and chosen and result.preset:
         gain = found.gain(chosen)
