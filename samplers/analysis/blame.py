@@ -87,11 +87,10 @@ def _explained(
     rivals, drawn = row.ids[np.argsort(-row.logits, kind="stable")[:RIVALS]].tolist(), quoted(token)
     if token == rivals[0]:
         return Blame(f"The model itself liked {drawn} best ({percent(original)}), so no stage is to blame.")
-    better = next((one for one in rivals if one != token and is_right(one)), None) if is_right else rivals[0]
-    if better is None:
-        return Blame(f"None of the model's {len(rivals)} likeliest tokens was right, so no stage is to blame.")
-    name = f"the right token, {quoted(better)}," if is_right else quoted(better)
-    chance, was_right = chances.pop("") or 0.0, bool(is_right) and better == rivals[0]
+    right = next((one for one in rivals if one != token and is_right(one)), None) if is_right else None
+    better = rivals[0] if right is None else right
+    name = quoted(better) if right is None else f"the right token, {quoted(better)},"
+    chance, was_right = chances.pop("") or 0.0, right == rivals[0]
     facts = (
         f"The model gave {name} {percent(float(row.probabilities_of(np.array([better]))[0]))}, and {drawn} "
         f"{percent(original)}. This preset gave {drawn} {percent(chance)}"

@@ -154,7 +154,7 @@ def compare_replies(
     """Every reply in `grid` is whole. `level` is lower for a run that could have stopped at another point."""
     graders, listed = graders or [Grader() for _ in grid], PhraseList(tired)
     outcomes = Outcomes(grid, graders)
-    outcomes.add("cut_off", lambda _, reroll: reroll.finish in ("length", "context"))
+    outcomes.add("cut_off", lambda _, reroll: reroll.was_cut)
     outcomes.add("derailed", _derailed)
     if tired:
         outcomes.add("tired", lambda _, reroll: bool(listed.found_in(reroll.text)))

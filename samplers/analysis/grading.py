@@ -19,7 +19,7 @@ class Grade(NamedTuple):
     looped: bool
     failed: Check | None  # The first check that it fails.
     is_empty: bool  # It has no answer.
-    only_thought: bool  # It has text, but that is all thinking.
+    only_thought: bool  # It was cut off while thinking.
 
     @property
     def is_broken(self) -> bool:
@@ -34,7 +34,7 @@ class Grader:
     ) -> None:
         self.checks, self.problem = checks, ""
         self._reply_start, self._is_thinking, self._asked = reply_start, is_thinking, asked
-        self._by_text: dict[str, Grade] = {}
+        self._by_text: dict[tuple[str, bool], Grade] = {}
         self._by_reply: dict[Reroll, Grade] = {}
 
     @property
@@ -60,13 +60,14 @@ class Grader:
     def grade(self, reroll: Reroll) -> Grade:
         """The reply is whole."""
         if reroll not in self._by_reply:
-            if (text := reroll.text) not in self._by_text:
+            if (key := (text := reroll.text, reroll.was_cut)) not in self._by_text:
                 answer = self._answer(text)[1]
                 failed = self._first_failure(answer)
                 is_asked_for = not failed and any(check.name == "equals" for check in self.checks)
-                looped = not is_asked_for and loop_in(text) is not None
-                self._by_text[text] = Grade(looped, failed, not answer, not answer and bool(text.strip()))
-            self._by_reply[reroll] = self._by_text[text]
+                looped = not is_asked_for and loop_in(text, not reroll.was_cut) is not None
+                only_thought = not answer and bool(text.strip()) and reroll.was_cut
+                self._by_text[key] = Grade(looped, failed, not answer, only_thought)
+            self._by_reply[reroll] = self._by_text[key]
         return self._by_reply[reroll]
 
     def passed(self, reroll: Reroll) -> bool | None:
@@ -79,7 +80,8 @@ class Grader:
     def right_tokens(self, reroll: Reroll, index: int) -> Callable[[int], bool] | None:
         """Where a check points to that token: whether another would have kept the answer on its way."""
         failed, vocabulary = self.grade(reroll).failed, reroll.vocabulary
-        if not failed or self.wrong_token(reroll) not in ((index, "check"), (index, "start")):
+        at, sign = self.wrong_token(reroll) or (None, None)
+        if not failed or at != index or not (sign == "check" or (failed.name == "contains" and sign != "loop")):
             return None
         before = vocabulary.decode(reroll.tokens[:index])
 
@@ -97,17 +99,19 @@ class Grader:
         """Where a check or a loop points; or else the pick that strays furthest from the model's favourite."""
         grade, text, picks = self.grade(reroll), reroll.text, reroll.picks
         start, answer = self._answer(text)
-        failed, was_cut = grade.failed, reroll.finish in ("length", "context")
+        failed, was_cut = grade.failed, reroll.was_cut
         can_point = failed and answer and failed.kind.can_point(answer, self._asked, was_cut)
         at = failed.kind.fails_at(answer, failed.value) if failed and can_point else None
         at = None if was_cut and at == len(answer) else at  # It was right as far as it got.
         ends = list(accumulate(map(len, reroll.vocabulary.texts(reroll.tokens))))
         if at is not None and start + at >= 0 and picks:
             return min(bisect_right(ends, start + at), len(picks) - 1), "check"
-        if grade.looped and (loop := loop_in(text)):
+        if grade.looped and (loop := loop_in(text, not was_cut)):
             return min(bisect_right(ends, loop.starts[1]), len(picks) - 1), "loop"
+        if was_cut:  # It might yet have passed.
+            return None
         strays = [at for at, pick in enumerate(picks) if pick.p_original < pick.p_best]
-        if failed and failed.name == "contains" and not was_cut and (first := bisect_right(ends, start)) in strays:
+        if failed and failed.name == "contains" and (first := bisect_right(ends, start)) in strays:
             return first, "start"
         if sure := [at for at in strays if picks[at].p_best > SURE]:
             return sure[0], "sure"

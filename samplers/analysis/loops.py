@@ -10,13 +10,17 @@ from rapidfuzz.distance import Levenshtein
 from samplers.analysis.words_in_text import WORD
 
 REPEATS = 3
-SMALL_CHANGE = 0.2  # The share of a stretch's words that may differ from one repeat to the next.
+# The share of a stretch's words that may differ from one repeat to the next. A reply that ended gets less benefit.
+SMALL_CHANGE, SMALL_CHANGE_IF_ENDED = 1 / 5, 1 / 7
+MANY_REPEATS = 10  # This many are a loop even as labels, or before a closing bracket.
 MOST_ADDED_WORDS = 4
 FEWEST_WORDS, FEWEST_IN_LINES, FEWEST_NUMBERS = 8, 5, 32  # In all the repeats, or "ha ha ha" would be a loop.
 LONGEST_STRETCH = 600  # Words.
 STUCK_CHARACTERS, LONGEST_STUTTER = 100, 20  # For loops with no words in them, such as a row of "!".
 _NUMBERING = "\0"
-_CODE = re.compile(r"[{}\[\]|<>=_]|\w\.\w|\w\(|\);")
+_CODE = re.compile(r"(?m)[{}\[\]|<>=_]|\w[.,]\w|\w\(|\);|\d[-:/]\d|^[ -]*\w+: \w+\n[ -]*\w+: ")
+_LABEL = re.compile(r"(?i)\b(true|false|yes|no|pass|fail|positive|negative|neutral|none)\b")
+_ANY_NUMBER = re.compile(r"(?<!\d)(\d{1,5})(?!\d)")
 _MARKER = re.compile(r"(?m)^\W{0,6}(?:[^\W\d]+ #?)?(\d{1,5})\b|(?<![\w.])(\d{1,5})(?=[.):][\s*])")
 
 
@@ -25,10 +29,10 @@ class Loop(NamedTuple):
     next_repeat: str  # How the text would go on if it kept to the loop.
 
 
-def _numbering(text: str) -> list[re.Match[str]]:
-    """Numbers that label a line or an item, and count up."""
-    marks = list(_MARKER.finditer(text))
-    values = [int(mark[1] or mark[2]) for mark in marks]
+def _numbering(text: str, pattern: re.Pattern[str]) -> list[re.Match[str]]:
+    """Those numbers of the pattern that count up."""
+    marks = list(pattern.finditer(text))
+    values = [int(mark[mark.lastindex or 0]) for mark in marks]
     return [
         mark
         for at, mark in enumerate(marks)
@@ -36,12 +40,12 @@ def _numbering(text: str) -> list[re.Match[str]]:
     ]
 
 
-def _repeats(spelled: str, period: int) -> tuple[list[int], bool]:
+def _repeats(spelled: str, period: int, change: float) -> tuple[list[int], bool]:
     """Where the stretches at the end begin, last first, for as long as each is like the one after it.
 
     Also whether the last three are just the same. A word is one character of `spelled`.
     """
-    allowed, later = int(SMALL_CHANGE * period), spelled[-period:]
+    allowed, later = int(change * period + 1e-9), spelled[-period:]
     starts, changes, slack = [len(spelled) - period], list[int](), min(allowed, MOST_ADDED_WORDS)
     while end := starts[-1]:
         if Levenshtein.distance(spelled[max(end - len(later), 0) : end], later, score_cutoff=2 * allowed) > 2 * allowed:
@@ -59,19 +63,23 @@ def _repeats(spelled: str, period: int) -> tuple[list[int], bool]:
 
 def _is_stuck(repeat: str, one_before: str, tail: str, repeats: int, words: int, is_exact: bool) -> bool:
     """Whether repeats are more than the ordinary likeness of labels, code and data."""
+    has_letters = re.search(r"[^\W\d]", repeat) is not None
+    if is_exact and has_letters and repeats >= MANY_REPEATS and repeat == one_before:
+        return True
     if any(tail.count(closer) > repeat.count(closer) for closer in "]}`"):  # It went on to finish what it was writing.
         return False
     if not is_exact and (_CODE.search(repeat) or _CODE.search(one_before)):
         return False
-    if not re.search(r"[^\W\d]", repeat):
+    if not has_letters:
         return words >= FEWEST_NUMBERS
     if "\n" not in repeat or words > 2 * repeats:
         return words >= FEWEST_WORDS
     # Short lines. Those that close nested code, such as "end", differ in their indents.
-    return repeat == one_before and words >= (FEWEST_IN_LINES if len(repeat) > len("C\n1. ") else FEWEST_WORDS)
+    is_label = len(repeat) <= len("C\n1. ") or _LABEL.search(repeat)
+    return repeat == one_before and words >= FEWEST_IN_LINES and not is_label
 
 
-def _word_loop(text: str, words: list[re.Match[str]]) -> tuple[bool, list[int]]:
+def _word_loop(text: str, words: list[re.Match[str]], change: float) -> tuple[bool, list[int]]:
     """Whether it is exact, and where its repeats begin. They are counted back from the end, wherever that falls."""
     letters: dict[str, str] = {}
     spelled = "".join(letters.setdefault(word[0].casefold(), chr(len(letters) + 1)) for word in words)
@@ -79,7 +87,7 @@ def _word_loop(text: str, words: list[re.Match[str]]) -> tuple[bool, list[int]]:
     for period in range(1, min((len(words) + MOST_ADDED_WORDS) // REPEATS, LONGEST_STRETCH, len(words)) + 1):
         if found[1] and not spelled.endswith(spelled[-period:] * REPEATS):  # Only an exact loop would replace it.
             continue
-        starts, is_exact = _repeats(spelled, period)
+        starts, is_exact = _repeats(spelled, period, change)
         if len(starts) < REPEATS:
             continue
         last, *earlier = (words[start - 1].start() for start in (len(words), *starts[:-1]))
@@ -102,8 +110,17 @@ def _stutter(text: str) -> list[int]:
     return []
 
 
-def loop_in(text: str) -> Loop | None:
-    marks, parts, done = _numbering(text), [], 0
+def loop_in(text: str, has_ended: bool = False) -> Loop | None:
+    """`has_ended` says that the model ended the reply itself, which a stuck one seldom does."""
+    found = _loop(text, _MARKER, SMALL_CHANGE_IF_ENDED if has_ended else SMALL_CHANGE)
+    if found or has_ended:
+        return found
+    counted = _loop(text, _ANY_NUMBER, 0)  # A counter anywhere, as in "item_7" or an id.
+    return counted if counted and len(counted.starts) >= MANY_REPEATS else None
+
+
+def _loop(text: str, numbering: re.Pattern[str], change: float) -> Loop | None:
+    marks, parts, done = _numbering(text, numbering), [], 0
     for mark in marks:
         start, end = mark.span(mark.lastindex or 0)
         parts.append(text[done:start].replace(_NUMBERING, " "))
@@ -112,11 +129,13 @@ def loop_in(text: str) -> Loop | None:
     masked = _NUMBERING.join([*parts, text[done:].replace(_NUMBERING, " ")])
     words = list(WORD.finditer(masked))
     # A reply that was cut off may end in part of a word.
-    _, starts = max((_word_loop(masked, own) for own in (words, words[:-1])), key=lambda one: (one[0], len(one[1])))
+    _, starts = max(
+        (_word_loop(masked, own, change) for own in (words, words[:-1])), key=lambda one: (one[0], len(one[1]))
+    )
     starts = starts or ([] if _NUMBERING in masked[-STUCK_CHARACTERS:] else _stutter(masked))
     if not starts:
         return None
-    numbers = [mark[1] or mark[2] for mark in marks]
+    numbers = [mark[mark.lastindex or 0] for mark in marks]
     following = count(int(numbers[-1]) + 1 if numbers else 0)
     next_repeat = re.sub(_NUMBERING, lambda _: str(next(following)), masked[starts[-1] :])
     places = [found.start() for found in re.finditer(_NUMBERING, masked)]

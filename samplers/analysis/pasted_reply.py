@@ -104,18 +104,12 @@ class PastedReply:
                     overruled[number][index] = lowering_stage(seen, tokens[index])
         return [Replayed(own[0], own[1], own[2], overruled[at], doubts.get(at)) for at, own in enumerate(values)]
 
-    def continued(self, presets: Sequence[Preset], seed: int, progress: Progress) -> list[Continued]:
+    def continued(self, preset: Preset, seed: int, progress: Progress) -> Continued:
         done, period = len(self.tokens), len(self.next_cycle)
         length = done + period + min(max(3 * period, LEAST_BEYOND), MOST_BEYOND)
-        requests = [
-            ReplyRequest(self.context, preset, seed + offset, length, self._prompt.stop, self.tokens)
-            for preset in presets
-            for offset in range(CONTINUATIONS)
-        ]
+        seeds = range(seed, seed + CONTINUATIONS)
+        requests = [ReplyRequest(self.context, preset, one, length, self._prompt.stop, self.tokens) for one in seeds]
         rerolls = Run(self.source, requests).complete(progress)
-        left_text = [reroll.tokens[done : done + period] != self.next_cycle for reroll in rerolls]
-        left_loop = [reroll.finish in ("end", "stop") or loop_in(reroll.text) is None for reroll in rerolls]
-        return [
-            Continued(CONTINUATIONS, sum(left_text[at : at + CONTINUATIONS]), sum(left_loop[at : at + CONTINUATIONS]))
-            for at in range(0, len(rerolls), CONTINUATIONS)
-        ]
+        left_text = sum(reroll.tokens[done : done + period] != self.next_cycle for reroll in rerolls)
+        left_loop = sum(not reroll.was_cut or loop_in(reroll.text) is None for reroll in rerolls)
+        return Continued(CONTINUATIONS, left_text, left_loop)

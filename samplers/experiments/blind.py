@@ -90,7 +90,7 @@ def tallies_of(votes: tuple[Vote, ...]) -> list[Tally]:
 def _as_shown(reroll: Reroll) -> str:
     """One that was cut off goes back to its last whole sentence, if that leaves most of it."""
     text = reroll.text
-    if reroll.finish in ("end", "stop"):
+    if not reroll.was_cut:
         return text
     end = max((found.end() for found in re.finditer(r"[.!?…。！？][\"'”’*)]*(?=\s|$)", text)), default=0)
     return f"{text[:end] if 2 * end > len(text) else text} […]"

@@ -89,11 +89,16 @@ def _predicted(
     spared = range(max(looped.cycle_starts[1], 1) if good is looped else len(good.tokens))
     in_loop = looped.replay(presets, cycle, progress.between(0, 0.1, "Trying settings on the loop"))
     on_good = good.replay(presets, spared, progress.between(0.1, 0.3, "Trying them on the good text"))
-    if doubt := next((one.doubt for one in (*in_loop, *on_good) if one.doubt), None):
-        raise LabError(doubt.about("What these settings do is"))
+    doubts = {
+        key: one.doubt for (key, _), *both in zip(tried, in_loop, on_good, strict=True) for one in both if one.doubt
+    }
+    if "" in doubts or doubts.keys() >= set(keys):
+        raise LabError(next(iter(doubts.values())).about("What these settings do is"))
+    progress.caveats = [*progress.caveats, *(doubt.about(f"What {key} would do is") for key, doubt in doubts.items())]
     return [
         Fix(key, one, loop.leaving(), float(text.changed.mean()), len(text.overruled.keys() - on_good[0].overruled))
         for (key, one), loop, text in zip(tried, in_loop, on_good, strict=True)
+        if key not in doubts
     ]
 
 
@@ -120,7 +125,7 @@ def run(source: Source, spec: LoopFixSpec, progress: Monitor) -> LoopFixResult:
     prompt = spec.prompt.asking(spec.spared_prompt) if spec.spared_prompt else spec.prompt
     good = PastedReply(model, prompt, spec.spared) if spec.spared.strip() else looped
     own, *steps = _predicted(preset, keys, looped, good, progress)
-    own = own._replace(changed=0.0, continued=looped.continued([preset], spec.seed, progress.between(0.3, 0.4))[0])
+    own = own._replace(changed=0.0, continued=looped.continued(preset, spec.seed, progress.between(0.3, 0.4)))
     own, fixes = own._replace(is_confirmed=own.leaves), list[Fix]()
 
     def confirm(fix: Fix, number: int) -> Fix:
@@ -128,7 +133,7 @@ def run(source: Source, spec: LoopFixSpec, progress: Monitor) -> LoopFixResult:
         start = 0.4 + 0.6 * len(fixes) / len(keys)
         checking = progress.between(start, start, f"Checking {fix.key} on real continuations")
         for seed in (spec.seed, spec.seed + (number + 1) * CONTINUATIONS):
-            fix = fix._replace(continued=looped.continued([fix.preset], seed, checking)[0])
+            fix = fix._replace(continued=looped.continued(fix.preset, seed, checking))
             if not (fix.leaves and _does_better(fix, own)):
                 return fix
         return fix._replace(is_confirmed=True)

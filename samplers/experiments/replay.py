@@ -23,7 +23,7 @@ class ReplayResult(Result[ReplaySpec]):
     cycle_starts: list[int]  # Empty without a loop.
     period: int
     replayed: list[Replayed]  # For each preset: along the reply, and then along one more cycle.
-    continued: Sequence[Continued]
+    continued: Sequence[Continued | None]
 
     def escape(self, preset: int) -> float:
         return self.replayed[preset].leaving(len(self.tokens))
@@ -39,12 +39,14 @@ def run(source: Source, spec: ReplaySpec, progress: Monitor) -> ReplayResult:
         for index, own in enumerate(replayed)
         if own.doubt
     ]
-    try:
-        continued = (
-            reply.continued(spec.presets, spec.seed, progress.between(share, 1, "Continuing it")) if period else []
-        )
-    except LabError as error:  # A server's lists may not settle a draw.
-        continued, caveats = [], [*caveats, f"There are no real continuations. {error}"]
+    continued: list[Continued | None] = []
+    for index, preset in enumerate(spec.presets if period else ()):
+        done = share + (1 - share) * index / len(spec.presets)
+        try:
+            continued.append(reply.continued(preset, spec.seed, progress.between(done, done, "Continuing the reply")))
+        except LabError as error:  # A server's lists may not settle a draw.
+            continued.append(None)
+            caveats.append(f"{label(index, preset)} has no real continuations. {error}")
     return ReplayResult(
         spec=spec,
         tokens=reply.tokens,

@@ -53,6 +53,10 @@ class Reroll:
         return self.finish not in ("", "failed")
 
     @property
+    def was_cut(self) -> bool:
+        return self.finish in ("length", "context")
+
+    @property
     def has_odds(self) -> bool:
         """False from a server that gives only text. Its picks are then the pieces in which the text came."""
         return any(not math.isnan(pick.p_best) for pick in self.picks)

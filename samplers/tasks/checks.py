@@ -45,9 +45,9 @@ def _leaves_copy_at(answer: str, wanted: str) -> int | None:
     length = 0
     while length < len(wanted) and wanted[: length + 1] in answer:
         length += 1
-    if length >= min(3, max(len(wanted) // 2, 2)):
+    if length >= (3 if any(map(str.isdigit, wanted)) else max(3, len(wanted) / 2)):  # Other words share short starts.
         return answer.index(wanted[:length]) + length
-    return Prefix.similarity(answer, wanted) or None  # A shorter start counts only where the answer opens with it.
+    return (wanted[0].isdigit() and Prefix.similarity(answer, wanted)) or None
 
 
 def _read_number(text: str) -> str:
@@ -66,8 +66,9 @@ def _last_number(answer: str) -> re.Match[str] | None:
 
 
 def _is_number(answer: str, wanted: str) -> bool:
-    found = _last_number(answer)
-    if found is None or len(found["size"]) > MOST_DIGITS:
+    plain = re.sub(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}", r"\1/\2", answer).replace("**", "").replace("–", "-")
+    plain = re.sub(r"\b(\d{1,9}) (\d{1,9})/(\d{1,9})\b", lambda m: f"{int(m[1]) * int(m[3]) + int(m[2])}/{m[3]}", plain)
+    if (found := _last_number(plain)) is None or len(found["size"]) > MOST_DIGITS:
         return False
     return Fraction(re.sub("[,{}]", "", found["size"])) * (-1 if found["minus"] else 1) == Fraction(wanted)
 
@@ -81,7 +82,10 @@ def _has_one_result(answer: str, asked: str, was_cut: bool) -> bool:
 
 def _number_fails_at(answer: str, wanted: str) -> int | None:
     found = _last_number(answer)
-    return found.start() + Prefix.similarity(found[0], wanted) if found else None
+    if found is None:
+        return None
+    places = [at for at in range(*found.span()) if answer[at] != ","]
+    return [*places, found.end()][Prefix.similarity(found[0].replace(",", ""), wanted)]
 
 
 def _read_regex(pattern: str) -> str:
@@ -193,7 +197,12 @@ def _from_entry_point(entry: Any) -> CheckKind:
             entry.load()
         return value
 
-    return CheckKind(lambda answer, value: bool(entry.load()(answer, value)), f"pass {entry.name} with “{{}}”", read)
+    def passes(answer: str, value: str) -> bool:
+        if isinstance(outcome := entry.load()(answer, value), str | tuple | list | dict):
+            raise LabError(f"its {entry.name} check returned {outcome!r:.40}, rather than True or False")
+        return bool(outcome)
+
+    return CheckKind(passes, f"pass {entry.name} with “{{}}”", read)
 
 
 @cache

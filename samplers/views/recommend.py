@@ -8,7 +8,7 @@ from samplers.engines.summary import summary_of
 from samplers.experiments.recommend import RecommendResult
 from samplers.figures.recommending import quality_against_variety
 from samplers.preset import Preset
-from samplers.views.verdicts import ABOUT, cost_in_words, gain_in_words
+from samplers.views.verdicts import ABOUT, cost_in_words, gain_in_words, nothing_worked
 from samplers.views.view import Cell, Chart, Table, View, preset_as_json
 
 QUALITY = {"passed": "Checks passed", "derailed": "Replies that do not derail", "looped": "Replies that do not loop"}
@@ -25,6 +25,8 @@ def verdict(result: RecommendResult) -> str:
             f"Set {changes_between(result.own.preset, result.preset)}. On fresh seeds, beside your preset, that "
             f"{gain_in_words(found, chosen, 0, gain)}.{cost_in_words(found, chosen, 0, gain)}"
         )
+    if found and (warning := nothing_worked(found)):
+        return f"No recommendation.{warning}"
     if found and (at := result.promising):
         seems = gain_in_words(found, at, 0, result.quality_measure)
         settings = changes_between(result.own.preset, result.finalists[at - 1])

@@ -49,15 +49,17 @@ def _left(continued: Continued) -> str:
 
 def _loop_verdict(result: ReplayResult) -> str:
     start = f"This reply ends in a loop of {counted(result.period, 'token')}."
-    if not result.continued:
-        chances = listed([f"{percent(result.escape(at))} for {LETTERS[at]}" for at in range(len(result.replayed))])
-        return f"{start} The chance of leaving its text within one more cycle is {chances}."
     clauses = []
-    for letter, own in zip(LETTERS, result.continued, strict=False):
+    for at, (letter, own) in enumerate(zip(LETTERS, result.continued, strict=False)):
+        if own is None:
+            clauses.append(
+                f"for {letter}, the chance of leaving its text in one more cycle is {percent(result.escape(at))}"
+            )
+            continue
         share = own.left_loop / own.count
         does = "gets out of it" if share >= LEAVES else "stays in it" if share <= 1 - LEAVES else "sometimes gets out"
         clauses.append(f"{letter} {does} ({_left(own)} real continuations got out)")
-    return f"{start} {'; '.join(clauses)}."
+    return f"{start} {(text := '; '.join(clauses))[0].upper()}{text[1:]}."
 
 
 def view(result: ReplayResult) -> View:
@@ -95,11 +97,7 @@ def view(result: ReplayResult) -> View:
         [
             label(at, preset),
             result.escape(at),
-            *(
-                (f"{own.left_text} of {own.count}", _left(own))
-                if result.continued and (own := result.continued[at])
-                else (None, None)
-            ),
+            *((f"{own.left_text} of {own.count}", _left(own)) if (own := result.continued[at]) else (None, None)),
         ]
         for at, preset in enumerate(presets)
     ]
@@ -142,7 +140,7 @@ def as_json(result: ReplayResult) -> dict[str, Any]:
     rows, count = records(result), len(result.tokens)
 
     def loop(index: int) -> dict[str, Any]:
-        continued = result.continued[index]._asdict() if result.continued else None
+        continued = own._asdict() if (own := result.continued[index]) else None
         return {
             "period": result.period,
             "escape": result.escape(index),

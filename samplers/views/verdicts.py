@@ -89,7 +89,18 @@ def _more_needed(ranking: Ranking, seeds: int, tasks: int) -> str:
     ways |= {"tasks": f"about {_about(tasks_needed):,} tasks like these"} if tasks_needed <= MOST_TASKS else {}
     if not ways:
         return "Far more seeds and tasks would be needed to settle it."
-    return f"More {' or '.join(ways)} are needed: {' or '.join(ways.values())} should settle it."
+    amounts = " or ".join(ways.values())
+    return f"More {' or '.join(ways)} are needed: {amounts} would settle it, if the rates stay as they are."
+
+
+def nothing_worked(found: Comparison) -> str:
+    """A warning to add, where presets are level only because they all fail."""
+    presets = range(len(found.estimates))
+    if all(found.value(at, "empty") == 1 for at in presets):
+        return " Every answer was empty."
+    if all(found.value(at, "passed") == 0 for at in presets):
+        return " No reply passed, so read a few: the checks may be wrong, or the tasks too hard for this model."
+    return ""
 
 
 def which_to_use(result: CompareResult, found: Comparison) -> str:
@@ -103,8 +114,7 @@ def which_to_use(result: CompareResult, found: Comparison) -> str:
     standing += f"Loops: {shares_of(found, 'looped', close)}."
     worse = listed([LETTERS[at] for at in ranking.beaten]) if ranking.beaten else ""
     worse = worse and f" Do not use {worse}: {_lead(found, ranking, LETTERS[ranking.leader])}"
-    if has_checks and not any(found.value(at, "passed") for at in range(len(found.estimates))):
-        worse += " No reply passed, so read a few: the checks may be wrong, or the tasks too hard for this model."
+    worse += nothing_worked(found)
     if ranking.ties:
         return f"{letters} tie within five points{'' if has_checks else ' on loops'}. {standing}{worse}"
     needed = _more_needed(ranking, found.seeds, len(result.replies.grid))

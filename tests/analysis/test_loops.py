@@ -38,6 +38,9 @@ LOOPS = {
     "one word": "and so " + "very " * 9,
     "no words": "Wow" + "!" * 200,
     "digits": "It is 0." + "142857" * 30,
+    "ids": "[" + "".join(f'{{"id": {n}, "name": "spoon"}}, ' for n in range(12)) + '{"i',
+    "variables": "".join(f"result{n} = compute(data, options)\n" for n in range(20)),
+    "a fence at last": "```\n" + "print(total)\n" * 30 + "```",
     "no spaces": "他走了。" + "我不知道为什么。" * 3,
 }
 NOT_LOOPS = {
@@ -59,6 +62,10 @@ NOT_LOOPS = {
     "a table": "".join(f"| test of the {word} | passed | no notes |\n" for word in WORDS[:4]),
     "a matrix": "0 0 0\n" * 3,
     "zeros": json.dumps([0] * 40),
+    "an answer key": "1. False\n" + "".join(f"{n}. True\n" for n in range(2, 8)),
+    "hours": "".join(f"{day}day: 9:00 AM - 5:00 PM\n" for day in ("Mon", "Tues", "Wednes", "Thurs", "Fri")),
+    "yaml": "".join(f"- name: {word}\n  role: admin\n  active: true\n  plan: free\n" for word in WORDS[:4]),
+    "csv": "".join(f"{word},admin,London,true,free,big,old\n" for word in WORDS[:4]),
     "a number": "7777777",
     "a rule": "Title\n" + "-" * 80,
 }
@@ -67,6 +74,11 @@ NOT_LOOPS = {
 @pytest.mark.parametrize("name", LOOPS | NOT_LOOPS)
 def test_examples(name):
     assert (loop_in((LOOPS | NOT_LOOPS)[name]) is not None) == (name in LOOPS)
+
+
+def test_a_reply_that_ended_may_change_less():
+    text = "".join(f"{who} will have been running.\n" for who in ("I", "You", "She", "We"))
+    assert loop_in(text) and not loop_in(text, has_ended=True) and loop_in(LOOPS["a word changed"], has_ended=True)
 
 
 @given(st.permutations(WORDS), st.integers(3, 9), st.integers(3, 12), st.booleans(), st.integers(0, 60))

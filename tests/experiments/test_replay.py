@@ -85,3 +85,13 @@ def test_what_cannot_be_replayed_is_refused(model):
     ):
         with pytest.raises(LabError, match=message):
             work()
+
+
+def test_a_setting_that_a_server_cannot_settle_costs_only_itself(server):
+    looped = " one two three" * 8
+    result = samplers.replay(server, ["top_k=1", "repeat_penalty=1.5"], looped, prompt="Count:", raw=True)
+    assert result.continued[0].count == 32 and result.continued[1] is None and "is unknown" in result.verdict
+    fix = samplers.leave_loop(
+        server, "top_k=1", looped, prompt="Count:", raw=True, loop_keys=["repeat_penalty", "top_k"]
+    )
+    assert [one.key for one in fix.fixes] == ["top_k"] and "repeat_penalty would do is unknown" in fix.caveats[0]

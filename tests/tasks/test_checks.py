@@ -35,6 +35,7 @@ def grader(*, start="", is_thinking=False, **checks):
         ({"number": -0.5}, ["It is −.5", "x = -0.50"], ["0.5"]),
         ({"number": "123456789012345678"}, ["123456789012345678"], ["123456789012345679"]),
         ({"number": -5}, ["-$5", "-5 m2", "-10/2", "-5e0", "-5 m^2"], ["3-5", "9" * 5000]),
+        ({"number": -1.5}, [r"-\frac{3}{2}", "–1 1/2", "-**1.5**"], [r"\frac{3}{2}", "1–1.5"]),
         ({"number": 1234}, [r"\boxed{1{,}234}", "1.234e3"], ["1/1234"]),
         ({"json": {"format": "email"}}, ['"a@b.c"'], ['"a"']),
         ({"json": True}, ["[1]", '```json\n{"a": 1}\n```'], ["{'a': 1}", "Sure: {}", "NaN", "", "[" * 5000]),
@@ -78,6 +79,7 @@ def test_an_endless_regex_is_stopped_and_decides_nothing(check):
     [
         ({"equals": "4821"}, "<think>48</think> 48|31"),
         ({"contains": "4821359"}, "Of 4 and 48: 48213|95"),
+        ({"number": 1200}, "It is 1,2|50"),
         ({"number": 47}, "It is 4|6."),
         ({"json": True}, '```json\n{"a": 1 |"b": 2}\n```'),
         ({}, "Well. I am so very stuck. |" + "I am so very stuck. " * 2),
@@ -94,3 +96,7 @@ def test_a_failure_is_placed(check, marked):
 def test_a_number_that_may_not_be_the_mistake_is_not_pointed_to(text, finish):
     own = Grader(grader(number=42).checks, asked="What is 17 + 25?")
     assert own.wrong_token(reply(text, finish)) is None and own.wrong_token(reply("17 + 25 = 32")) == (10, "check")
+
+
+def test_a_shared_first_letter_is_no_start_of_the_wanted_text():
+    assert grader(contains="Tokyo").wrong_token(reply("To me, Kyoto")) is None

@@ -123,16 +123,14 @@ class TasksView(RepliesPanel):
             [f"The answer must {grade.failed.in_words}, and does not."] if grade.failed and grader.has_checks else []
         )
         facts += (
-            ["It loops."] * grade.looped
-            + ["It has no answer."] * grade.is_empty
-            + ["It was cut off."] * (reroll.finish in ("length", "context"))
+            ["It loops."] * grade.looped + ["It has no answer."] * grade.is_empty + ["It was cut off."] * reroll.was_cut
         )
         if index is not None:
             is_wrong_token = wrong is not None and index == wrong[0]
             job = self._traced(result, opened.task, reroll, index)
             why = where_it_went_wrong(wrong[1] if wrong and is_wrong_token else None, job.result)
             facts.append("Tracing the boxed token…" if job.running else why)
-        elif grader.went_wrong(reroll) and reroll.has_odds:
+        elif grader.went_wrong(reroll) and reroll.has_odds and not reroll.was_cut:
             facts.append("Every token was the model's own favourite, so no stage is to blame.")
         seeds = {
             at: f"Seed {replies[at].request.seed}: {'failed' if grader.went_wrong(replies[at]) else 'good'}"
