@@ -87,7 +87,7 @@ def test_llama_cpp_python_writes_the_same_text(gguf):
             llama.reset()
             assert (
                 reroll.text
-                == llama.create_completion(prompt.raw, max_tokens=24, seed=reroll.task.seed, **values)["choices"][0][
+                == llama.create_completion(prompt.raw, max_tokens=24, seed=reroll.request.seed, **values)["choices"][0][
                     "text"
                 ]
             )
