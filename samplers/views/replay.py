@@ -205,12 +205,12 @@ def fix_view(result: LoopFixResult) -> View:
         [*map(row, (result.own, *result.fixes))],
         ["", "%", "", "%", ""],
     )
-    return View(
-        _fix_verdict(result),
-        ["This rests on one loop. Compare the two presets on your tasks to see what else it changes."]
-        * (result.found not in (None, result.own)),
-        [table],
-    )
+    cautions = ["This rests on one loop. Compare the two presets on your tasks to see what else it changes."]
+    if not result.spec.spared.strip():
+        cautions.append(
+            "No good reply was given, so it may well damage what has to be repeated, such as numbers or code."
+        )
+    return View(_fix_verdict(result), cautions * (result.found not in (None, result.own)), [table])
 
 
 def fix_as_json(result: LoopFixResult) -> dict[str, Any]:

@@ -65,4 +65,5 @@ def test_the_way_out_of_a_loop_is_loaded(gguf):
     visitor = Visitor(page="notebook").change(presets=(COLD, DEFAULTS), prompt=STORY_PROMPT.asking(ASKED))
     visitor.open(gguf, context=512).go("compare", "Replay").do("paste", "pasted", LOOPED)
     assert "A stays in it" in visitor.text
-    assert "A gets out of it" in visitor.do("ask", "loop_fix").do("use_fix").until(lambda: not visitor.busy).text
+    assert "No good reply was given" in visitor.do("ask", "loop_fix").text
+    assert "A gets out of it" in visitor.do("use_fix").until(lambda: not visitor.busy).text

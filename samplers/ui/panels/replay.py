@@ -44,7 +44,8 @@ class ReplayView(ControlsPanel):
         def found(result: LoopFixResult, view: View) -> h.Node:
             is_new = result.found not in (None, result.own) and not shown.is_stale
             use = w.button(f"Load into {letter}", "use_fix") if is_new else None
-            return [w.verdict(view.verdict, use), [w.view_table(table) for table in view.tables]]
+            notes = [h.p(".small.caveat")[text] for text in (*view.sentences, *view.caveats)]
+            return [w.verdict(view.verdict, use), notes, [w.view_table(table) for table in view.tables]]
 
         return h.div(".card.stack")[
             h.div(".row")[
