@@ -243,7 +243,7 @@ def test_compare_vote_keep_restore_and_rerun(tab, gguf):
     expect(tab.page.locator(".lab .picked.rare")).to_have_count(1)
     tab.press("Openings").sees("two rerolls share their first word").press("Blind test")
     tab.press("The left one is better").press("The right one is better").press("Finish and see the tally").sees(
-        "does not beat chance"
+        "could be chance"
     )
     tab.dialog("Keep").get_by_label("Name").fill("hot")
     tab.confirm("Keep it").type("Temperature A, exact value", 0.1).go("Notebook").sees("B won").press("Re-run").sees(
