@@ -28,10 +28,10 @@ NASTY = [
 ]
 VIEWS = {
     "Tune": [],
-    "Compare": ["Measures", "Openings", "Blind test"],
-    "Adaptive-p": ["Decays and reach", "llama.cpp against ik", "Beside other samplers"],
+    "Compare": ["Measures", "Tasks", "Openings", "Blind test", "Replay"],
+    "Adaptive-p": ["This step and the first", "Decays and reach", "llama.cpp against ik", "Beside other samplers"],
     "Presets": ["The same numbers on every engine", "Convert", "Verify", "Engines"],
-    "Sweep": ["Tune to a goal"],
+    "Sweep": ["Find a preset", "Tune to a goal"],
     "Cost": ["Timings"],
     "Notebook": ["Presets and prompt sets"],
 }
