@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from operator import or_
 
 import numpy as np
@@ -21,6 +22,7 @@ from samplers.engines.effect import ignores_seed
 from samplers.runners.reroll import Grid, Reroll
 
 MIN_SEEDS = 4  # For a test of a measure that is not a rate.
+QUALITY = BETTER | {"derailed": -1}
 
 
 class Outcomes:
@@ -82,12 +84,16 @@ class Comparison:
     def knows_derailments(self, *indices: int) -> bool:
         return not any(math.isnan(self.value(at, "derailed")) for at in indices)
 
+    def _signs(self, index: int, against: int) -> dict[str, int]:
+        """1 where one preset is shown to be higher than another, and −1 where lower. One of the two is the first."""
+        other, sign = (index, 1) if against == 0 else (against, -1)
+        return {name: sign if is_higher else -sign for name, is_higher in self.differences[other].items()}
+
     def drawback(self, index: int, against: int = 0) -> str:
         """A measure of quality on which one preset is worse than another, by a test or by more than the margin."""
-        other, sign = (index, 1) if against == 0 else (against, -1)
-        for name, better in (*BETTER.items(), ("derailed", -1)):
-            is_higher = self.differences[other].get(name)
-            is_worse = is_higher is not None and (1 if is_higher else -1) * sign != better
+        shown = self._signs(index, against)
+        for name, better in QUALITY.items():
+            is_worse = shown.get(name) == -better
             if is_worse or (self.value(index, name) - self.value(against, name)) * better < -MARGIN:
                 return name
         return ""
@@ -97,12 +103,11 @@ class Comparison:
         return "" if self.drawback(index, against) else self.strength(index, against)
 
     def strength(self, index: int, against: int = 0) -> str:
-        """A measure on which it is shown to be better. One of the two is the first preset."""
-        other, sign = (index, 1) if against == 0 else (against, -1)
+        """A measure on which it is shown to be better."""
         # Right answers are meant to be alike. And gibberish is never samey, so derailments must be known.
         wants_variety = "passed" not in self.estimates[0] and self.knows_derailments(index, against)
-        wanted = {**BETTER, "derailed": -1} | ({"sameness": -1, "tired": -1} if wants_variety else {})
-        shown = {name: (1 if is_higher else -1) * sign for name, is_higher in self.differences[other].items()}
+        wanted = QUALITY | ({"sameness": -1, "tired": -1} if wants_variety else {})
+        shown = self._signs(index, against)
         gains = (name for name, better in wanted.items() if shown.get(name) == better)
         return next(gains, "")
 
@@ -152,12 +157,12 @@ def compare_replies(
     level: float = LEVEL,
 ) -> Comparison:
     """Every reply in `grid` is whole. `level` is lower for a run that could have stopped at another point."""
-    graders, listed = graders or [Grader() for _ in grid], PhraseList(tired)
+    graders, tired_in = graders or [Grader() for _ in grid], cache(PhraseList(tired).found_in)
     outcomes = Outcomes(grid, graders)
     outcomes.add("cut_off", lambda _, reroll: reroll.was_cut)
     outcomes.add("derailed", _derailed)
     if tired:
-        outcomes.add("tired", lambda _, reroll: bool(listed.found_in(reroll.text)))
+        outcomes.add("tired", lambda _, reroll: bool(tired_in(reroll.text)))
     columns = [[[row[index] for row in rows] for rows in grid] for index in range(len(grid[0][0]))]
     values = []
     for column in columns:
@@ -173,7 +178,7 @@ def compare_replies(
         for series in (text_measures.surprises, text_measures.repeats)
     )
     rates, spread = _rates(outcomes, level), over_seeds(values, level)
-    uses = [Counter(phrase for text in own for phrase in listed.found_in(text)) for own in texts]
+    uses = [Counter(phrase for text in own for phrase in tired_in(text)) for own in texts]
     return Comparison(
         len(grid[0]),
         list(map(or_, rates[0], spread[0])),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from samplers.engines import engine_of
-from samplers.engines.editing import set_value
+from samplers.engines.editing import set_value, with_values
 from samplers.parameters import PARAMETERS, STAGES
 from samplers.preset import Preset
 
@@ -27,12 +27,6 @@ FAMILIES = (
     Family("Your presence penalty", "presence_penalty", (0.0, 0.5, 1.5)),
     Family("Your repetition penalty", "repeat_penalty", (1.0, 1.1, 1.2)),
 )
-
-
-def with_values(preset: Preset, values: Mapping[str, float]) -> Preset:
-    for key, value in values.items():
-        preset = set_value(preset, key, value)
-    return preset
 
 
 def _without_picking(preset: Preset) -> Preset:

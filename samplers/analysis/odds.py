@@ -22,7 +22,6 @@ from samplers.preset import Preset
 from samplers.runners.reroll import Reroll
 from samplers.sources.base import LiveSource, Progress
 from samplers.sources.prefix import Prefix
-from samplers.words import counted
 
 FEWEST_REPLIES, MOST_REPLIES, ENOUGH_TOKENS, MOST_POSITIONS = 4, 48, 768, 1024
 STRETCHES = 8  # Fixed rows are cut into this many, whose spread stands in for that between replies.
@@ -43,7 +42,6 @@ NO_GAP = OddsGap(Estimate(0, 0, 0), 0, 0, is_same=True)
 
 class Odds(NamedTuple):
     gaps: list[OddsGap]
-    basis: str = ""
     why_unknown: str = ""
 
 
@@ -87,7 +85,7 @@ def odds_on_rows(rows: RowSequence, presets: Sequence[Preset], seed: int, progre
     parts = np.array_split(np.array(measured), min(STRETCHES, len(measured)))
     same = [act_alike(presets[0], preset, rows.source.vocabulary) for preset in presets]
     gaps = _gaps(np.array([part.mean(axis=0) for part in parts]), np.array(list(map(len, parts))), same)
-    return Odds(gaps, rows.basis, _why_unknown(list(doubts.values())))
+    return Odds(gaps, _why_unknown(list(doubts.values())))
 
 
 def _why_unknown(doubts: Sequence[Doubt]) -> str:
@@ -107,7 +105,7 @@ def compare_odds(source: LiveSource, replies: Sequence[Reroll], presets: Sequenc
     unknown = [NO_GAP if one else OddsGap() for one in same]
     if not (replies := [reply for reply in replies if reply.whole and reply.has_odds]):
         return Odds(unknown, why_unknown="How the odds differ is unknown: no reply came with probabilities.")
-    replies, means, counts, doubts = _sample(replies), [], [], list[Doubt]()
+    replies, means, doubts = _sample(replies), [], list[Doubt]()
     try:
         is_slow = needs_long_lists(source, replies[0].request.context, presets)
         share = (MOST_LONG_LISTS if is_slow else MOST_POSITIONS) / sum(len(reply.picks) for reply in replies)
@@ -122,9 +120,7 @@ def compare_odds(source: LiveSource, replies: Sequence[Reroll], presets: Sequenc
                 rows.append([_measures(seen, found[0]) for seen in found])
                 doubts = doubts or [seen for seen in found if isinstance(seen, Doubt)]
             means.append(np.mean(rows, axis=0))
-            counts.append(len(rows))
     except LabError as error:  # The replies stand without this.
         return Odds(unknown, why_unknown=f"How the odds differ is unknown. {error}")
     lengths = np.array([len(reply.picks) for reply in replies])
-    basis = f"{counted(sum(counts), 'position')} of {counted(len(replies), 'reply', 'replies')}"
-    return Odds(_gaps(np.array(means), lengths, same), basis, _why_unknown(doubts))
+    return Odds(_gaps(np.array(means), lengths, same), _why_unknown(doubts))

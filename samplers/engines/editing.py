@@ -1,6 +1,6 @@
 """Changes to a preset that keep it doing what the person meant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,12 @@ def set_value(preset: Preset, key: str, value: Any) -> Preset:
         # Listed but off, llama.cpp's adaptive-p would still change how seeds are used.
         wanted = tuple(name for name in listed if name != stage or stage in engine.order)
     return preset if wanted == listed else preset.updated(samplers=wanted)
+
+
+def with_values(preset: Preset, values: Mapping[str, Any]) -> Preset:
+    for key, value in values.items():
+        preset = set_value(preset, key, value)
+    return preset
 
 
 def groups_in_order(preset: Preset) -> list[tuple[str, ...]]:

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from samplers.engines.editing import set_value
+from samplers.engines.editing import with_values
 from samplers.preset import Preset
 
 
 def _starter(name: str, **values: Any) -> Preset:
     preset = Preset(values={"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}, name=name)
-    for key, value in values.items():
-        preset = set_value(preset, key, value)
-    return preset
+    return with_values(preset, values)
 
 
 DEFAULTS = _starter("llama.cpp defaults", temperature=0.8, top_k=40, top_p=0.95, min_p=0.05)
